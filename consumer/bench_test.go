@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
@@ -31,18 +32,32 @@ func distantQueue(b *testing.B, n int) *sqstest.Server {
 // BenchmarkWorker compares a Worker and a subscriber at their defaults with a loop
 // that receives, inserts and deletes one at a time. pgx's smallest default pool is 4.
 func BenchmarkWorker(b *testing.B) {
-	for _, c := range []struct{ connections, maxGroup int }{{4, 1}, {8, 1}, {16, 1}, {4, 64}} {
-		b.Run(fmt.Sprintf("pool=%d/MaxGroup=%d", c.connections, c.maxGroup), func(b *testing.B) {
-			benchmarkWorker(b, c.connections, c.maxGroup)
-		})
+	for _, c := range []workerCase{{4, 1, false}, {4, 1, true}, {8, 1, false}, {16, 1, false}, {4, 64, false}} {
+		b.Run(fmt.Sprintf("pool=%d/MaxGroup=%d/Queue=%t", c.connections, c.maxGroup, c.queue), c.benchmark)
 	}
 }
 
-func benchmarkWorker(b *testing.B, connections, maxGroup int) {
+type workerCase struct {
+	connections, maxGroup int
+	queue                 bool
+}
+
+const insertEvent = "INSERT INTO ledger (event) VALUES ($1)"
+
+func (c workerCase) handle(msg *message.Message) (err error) {
+	if ctx := msg.Context(); c.queue {
+		pgxstore.Queue(ctx, insertEvent, string(msg.Payload))
+	} else {
+		_, err = pgxstore.Tx(ctx).Exec(ctx, insertEvent, string(msg.Payload))
+	}
+	return err
+}
+
+func (c workerCase) benchmark(b *testing.B) {
 	b.Helper()
 	db := testdb.New(b, testdb.Pgx)
-	pool := db.Pool(b, connections)
-	store, err := pgxstore.New(pool, pgxstore.Config{Schema: db.Schema, MaxGroup: maxGroup})
+	pool := db.Pool(b, c.connections)
+	store, err := pgxstore.New(pool, pgxstore.Config{Schema: db.Schema, MaxGroup: c.maxGroup})
 	require.NoError(b, err)
 	loopRate := oneAtATime(b, pool)
 	db.Exec(b, "TRUNCATE ledger")
@@ -51,6 +66,7 @@ func benchmarkWorker(b *testing.B, connections, maxGroup int) {
 	b.ResetTimer()
 	worker := testworker.Start(b, store, consumer.Config{}, consumer.Handler{
 		Subscriber: subscribeSQS(b, server.Client(), awssqs.SubscriberConfig{}),
+		Handle:     c.handle,
 	})
 	untilEmpty(b, server, "orders")
 	b.StopTimer()
@@ -75,7 +91,7 @@ func oneAtATime(b *testing.B, pool *pgxpool.Pool) (perSecond float64) {
 	for range n {
 		out, err := client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{QueueUrl: queue.QueueUrl})
 		require.NoError(b, err)
-		_, err = pool.Exec(ctx, "INSERT INTO ledger (event) VALUES ($1)", out.Messages[0].Body)
+		_, err = pool.Exec(ctx, insertEvent, out.Messages[0].Body)
 		require.NoError(b, err)
 		_, err = client.DeleteMessage(ctx, &sqs.DeleteMessageInput{QueueUrl: queue.QueueUrl, ReceiptHandle: out.Messages[0].ReceiptHandle})
 		require.NoError(b, err)

@@ -88,11 +88,10 @@ func (s *leased) Do(ctx context.Context, req Request, fn func(context.Context) (
 
 	waiting, cancel := context.WithTimeoutCause(ctx, cmp.Or(req.Wait, defaultLeaseWait), ErrInProgress)
 	defer cancel()
-	unlock, err := s.copies.Lock(waiting, req.Key)
-	if err != nil {
+	if err := s.copies.Lock(waiting, req.Key); err != nil {
 		return Record{}, err
 	}
-	defer unlock()
+	defer s.copies.Unlock(req.Key)
 
 	o := &owner{store: s, lease: Lease{
 		Key:         req.Key,

@@ -119,6 +119,9 @@ func (a *attempt) usable() error {
 // send runs queue, and then COMMIT if asked, in one round trip. With an error, it
 // returns the first statement of queue that was not confirmed, if any.
 func (a *attempt) send(ctx context.Context, queue []queued, commit bool) (*queued, error) {
+	if len(queue) == 0 && commit {
+		return nil, a.raw.Commit(ctx) // a batch would cost both sides more
+	}
 	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, len(queue)+1)}
 	for _, s := range queue {
 		batch.Queue(s.SQL, s.Args...)
@@ -229,6 +232,8 @@ func (a *attempt) End(ctx context.Context) txstore.Ending {
 
 	// After a commit, this only closes raw to whatever still refers to it.
 	if a.rawShared || a.pgConn().TxStatus() != statusIdle {
+		ctx, cancel := txstore.Detach(ctx)
+		defer cancel()
 		_ = a.raw.Rollback(ctx) // a failure closes the connection, which rolls back too
 	}
 	return txstore.Ending{Failure: a.failure, Disconnected: a.pgConn().IsClosed() && !isBadArgument(a.failure)}

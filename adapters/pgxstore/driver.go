@@ -32,15 +32,33 @@ func (d driver) Write(ctx context.Context, fn func(txstore.Querier) error) error
 	})
 }
 
-// Begin sends BEGIN and the claim in one round trip.
+// Begin sends BEGIN and the claim in one round trip. A duplicate takes one more,
+// for its record and the rollback.
 func (d driver) Begin(ctx context.Context, claim *txstore.Claim) (txstore.Attempt, error) {
 	a, err := d.begin(ctx, claim.Wait+txstore.Timeout, func(batch *pgx.Batch) {
-		batch.Queue(claim.Query.SQL, claim.Query.Args...).QueryRow(func(row pgx.Row) error { return claim.Scan(row) })
+		queueQuery(batch, claim.Insert, claim.Inserted)
 	})
 	if err != nil {
 		return nil, err
 	}
+	if claim.Answered() {
+		return a, nil
+	}
+
+	bounded, cancel := context.WithTimeout(ctx, txstore.Timeout)
+	defer cancel()
+	batch := &pgx.Batch{}
+	queueQuery(batch, claim.Lookup(), claim.Found)
+	batch.Queue("rollback")
+	if err := a.raw.SendBatch(bounded, batch).Close(); err != nil {
+		a.End(ctx)
+		return nil, err
+	}
 	return a, nil
+}
+
+func queueQuery(batch *pgx.Batch, s txstore.Statement, each func(txstore.Row) error) {
+	batch.Queue(s.SQL, s.Args...).Query(func(rows pgx.Rows) error { return eachRow(rows, each) })
 }
 
 func (d driver) begin(ctx context.Context, timeout time.Duration, queueClaim func(*pgx.Batch)) (*attempt, error) {
@@ -58,9 +76,7 @@ func (d driver) begin(ctx context.Context, timeout time.Duration, queueClaim fun
 	results := conn.SendBatch(bounded, batch)
 	a := &attempt{conn: conn, raw: results.Tx(), logger: d.config.Logger}
 	if err := results.Close(); err != nil {
-		endCtx, cancel := txstore.Detach(ctx)
-		defer cancel()
-		a.End(endCtx)
+		a.End(ctx)
 		return nil, err
 	}
 	return a, nil

@@ -17,7 +17,7 @@ func (d driver) BeginShared(ctx context.Context, setup []txstore.Statement, clai
 		for _, s := range setup {
 			batch.Queue(s.SQL, s.Args...)
 		}
-		batch.Queue(claim.SQL, claim.Args...).Query(func(rows pgx.Rows) error { return eachRow(rows, each) })
+		queueQuery(batch, claim, each)
 	})
 	if err != nil {
 		return nil, err

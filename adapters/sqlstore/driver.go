@@ -56,11 +56,8 @@ func (d driver) Begin(ctx context.Context, claim *txstore.Claim) (txstore.Attemp
 	bounded, cancel := context.WithTimeout(ctx, claim.Wait+txstore.Timeout)
 	defer cancel()
 	q := querier{s.tx}
-	if claim.Insert.SQL != "" {
-		_, err = q.Exec(bounded, claim.Insert)
-	}
-	if err == nil {
-		err = q.Query(bounded, claim.Query, claim.Scan)
+	if err = q.Query(bounded, claim.Insert, claim.Inserted); err == nil && !claim.Answered() {
+		err = q.Query(bounded, claim.Lookup(), claim.Found)
 	}
 	if err != nil {
 		s.close(ctx)

@@ -58,12 +58,12 @@ type CloudEvent struct{ Source, ID string }
 func Open(msg *message.Message) Contents {
 	c := Contents{Metadata: msg.Metadata, Payload: msg.Payload, UUID: msg.Metadata[wire.SNSUUID]}
 	for range maxDepth + 1 {
-		var document gjson.Result
-		if document, c.Err = parse(c.Payload); !document.Exists() {
+		var compact []byte
+		if compact, c.Err = compactJSON(c.Payload); compact == nil {
 			return c
 		}
-		if !c.enter(document) {
-			c.Payload, c.JSON = []byte(document.Raw), true
+		if !c.enter(gjson.ParseBytes(compact)) {
+			c.Payload, c.JSON = compact, true
 			return c
 		}
 	}
@@ -73,6 +73,10 @@ func Open(msg *message.Message) Contents {
 
 // enter records document and, if it is an envelope, moves on to what it holds.
 func (c *Contents) enter(document gjson.Result) bool {
+	if !mayBeEnvelope(document) {
+		c.Documents = append(c.Documents, document)
+		return false
+	}
 	if isSNS(document) {
 		var uuid string
 		c.Metadata, uuid = mergeAttributes(c.Metadata, document)
@@ -98,6 +102,16 @@ func (c *Contents) enter(document gjson.Result) bool {
 	default:
 		return false
 	}
+}
+
+// mayBeEnvelope spares most payloads a search for each of an envelope's members.
+func mayBeEnvelope(document gjson.Result) bool {
+	for name := range document.ForEach {
+		if name.Str == "TopicArn" || name.Str == "source" {
+			return true
+		}
+	}
+	return false
 }
 
 // cloudEventData gives the bytes that binary mode would have sent as the body.

@@ -15,19 +15,19 @@ var (
 	errJSONDepth = errors.New("the payload's JSON is nested more than 10,000 levels deep")
 )
 
-// parse returns payload as a JSON value without insignificant space, or a
-// value that does not exist if payload is not JSON. gjson accepts malformed
-// input and recurses without limit, so encoding/json judges it first.
-func parse(payload []byte) (gjson.Result, error) {
+// compactJSON returns payload without insignificant space, or nil if it is not
+// JSON. gjson accepts malformed input and recurses without limit, so it sees only
+// what has passed here.
+func compactJSON(payload []byte) ([]byte, error) {
 	var compact bytes.Buffer
 	err := json.Compact(&compact, bytes.TrimPrefix(payload, byteOrderMark))
 	switch {
 	case err == nil:
-		return gjson.Parse(compact.String()), nil
+		return compact.Bytes(), nil
 	case strings.HasSuffix(err.Error(), "exceeded max depth"):
-		return gjson.Result{}, errJSONDepth
+		return nil, errJSONDepth
 	default:
-		return gjson.Result{}, nil
+		return nil, nil
 	}
 }
 

@@ -14,7 +14,8 @@ import (
 // the topic, and leaves any other message alone. The message's key is the same
 // before and after.
 func UnwrapSNS(msg *message.Message) {
-	document, _ := parse(msg.Payload) // what cannot be parsed is no notification
+	compact, _ := compactJSON(msg.Payload) // what is not JSON is no notification
+	document := gjson.ParseBytes(compact)
 	if !isSNS(document) {
 		return
 	}

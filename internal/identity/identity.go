@@ -48,7 +48,7 @@ type Candidate struct {
 }
 
 // Candidates returns every source of the default ID, in order of precedence.
-func Candidates(msg *message.Message, c envelope.Contents) []Candidate {
+func Candidates(msg *message.Message, c envelope.Contents) [7]Candidate {
 	var inPayload string
 	for _, document := range c.Documents {
 		inPayload = cmp.Or(inPayload, member(document, wire.DeduplicationID))
@@ -57,7 +57,7 @@ func Candidates(msg *message.Message, c envelope.Contents) []Candidate {
 		Source: Entry(c.Metadata, wire.CloudEventSource),
 		ID:     Entry(c.Metadata, wire.CloudEventID),
 	}
-	return []Candidate{
+	return [...]Candidate{
 		{MetadataDeduplicationID, Entry(c.Metadata, wire.DeduplicationID)},
 		{MetadataIdempotencyKey, Entry(c.Metadata, wire.IdempotencyKey)},
 		{PayloadDeduplicationID, inPayload},

@@ -2,63 +2,76 @@
 package keylock
 
 import (
+	"container/list"
 	"context"
 	"sync"
 )
 
-// Locks takes memory only for keys that are held or awaited. The zero value is
-// ready to use.
+// Locks takes memory only for keys that are held. The zero value is ready to use.
 type Locks[K comparable] struct {
-	mu    sync.Mutex
-	locks map[K]*lock
+	mu sync.Mutex
+
+	// held has each key's waiters in the order of their arrival, or nil if it has
+	// had none. Each is a channel to close.
+	held map[K]*list.List
 }
 
-type lock struct {
-	held  chan struct{}
-	users int
+// TryLock takes key if it is free.
+func (l *Locks[K]) TryLock(key K) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.take(key)
+}
+
+func (l *Locks[K]) take(key K) bool {
+	if _, taken := l.held[key]; taken {
+		return false
+	}
+	if l.held == nil {
+		l.held = map[K]*list.List{}
+	}
+	l.held[key] = nil
+	return true
 }
 
 // Lock blocks until key is free, and fails with the context's cause if ctx ends
-// first. Waiters are served in the order of their arrival.
-func (l *Locks[K]) Lock(ctx context.Context, key K) (unlock func(), err error) {
-	entry := l.join(key)
-	unlock = func() {
-		<-entry.held
-		l.leave(key, entry)
+// first.
+func (l *Locks[K]) Lock(ctx context.Context, key K) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.take(key) {
+		return nil
 	}
-	select {
-	case entry.held <- struct{}{}:
-		return unlock, nil
-	default:
+	if l.held[key] == nil {
+		l.held[key] = list.New()
 	}
+	turn := make(chan struct{})
+	place := l.held[key].PushBack(turn)
+
+	l.mu.Unlock()
 	select {
-	case entry.held <- struct{}{}:
-		return unlock, nil
+	case <-turn:
 	case <-ctx.Done():
-		l.leave(key, entry)
-		return nil, context.Cause(ctx)
+	}
+	l.mu.Lock()
+
+	select {
+	case <-turn:
+		return nil
+	default:
+		l.held[key].Remove(place)
+		return context.Cause(ctx)
 	}
 }
 
-func (l *Locks[K]) join(key K) *lock {
+// Unlock passes a held key to its first waiter, or frees it.
+func (l *Locks[K]) Unlock(key K) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	entry := l.locks[key]
-	if entry == nil {
-		if l.locks == nil {
-			l.locks = map[K]*lock{}
-		}
-		entry = &lock{held: make(chan struct{}, 1)}
-		l.locks[key] = entry
+	waiters := l.held[key]
+	if waiters == nil || waiters.Len() == 0 {
+		delete(l.held, key)
+		return
 	}
-	entry.users++
-	return entry
-}
-
-func (l *Locks[K]) leave(key K, entry *lock) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if entry.users--; entry.users == 0 {
-		delete(l.locks, key)
-	}
+	close(waiters.Remove(waiters.Front()).(chan struct{})) //nolint:forcetypeassert // Lock adds nothing else
 }

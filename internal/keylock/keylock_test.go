@@ -17,13 +17,13 @@ func TestWaitersTakeTurnsAndLeaveNothingBehind(t *testing.T) {
 			locks Locks[string]
 			turns []int
 		)
-		unlock, err := locks.Lock(t.Context(), "a")
-		require.NoError(t, err)
+		require.True(t, locks.TryLock("a"))
+		require.False(t, locks.TryLock("a"))
 		for i := range 3 {
 			go func() {
-				if unlock, err := locks.Lock(t.Context(), "a"); assert.NoError(t, err) {
+				if assert.NoError(t, locks.Lock(t.Context(), "a")) {
 					turns = append(turns, i)
-					unlock()
+					locks.Unlock("a")
 				}
 			}()
 			synctest.Wait()
@@ -32,16 +32,14 @@ func TestWaitersTakeTurnsAndLeaveNothingBehind(t *testing.T) {
 		errImpatient := errors.New("impatient")
 		brief, cancel := context.WithTimeoutCause(t.Context(), time.Second, errImpatient)
 		defer cancel()
-		_, err = locks.Lock(brief, "a")
-		require.ErrorIs(t, err, errImpatient)
-		unlockOther, err := locks.Lock(brief, "b")
-		require.NoError(t, err, "a free key needs no waiting")
-		unlockOther()
+		require.ErrorIs(t, locks.Lock(brief, "a"), errImpatient)
+		require.NoError(t, locks.Lock(brief, "b"), "a free key needs no waiting")
+		locks.Unlock("b")
 		require.Empty(t, turns)
 
-		unlock()
+		locks.Unlock("a")
 		synctest.Wait()
 		require.Equal(t, []int{0, 1, 2}, turns)
-		require.Empty(t, locks.locks)
+		require.Empty(t, locks.held)
 	})
 }

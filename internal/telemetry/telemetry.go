@@ -5,10 +5,10 @@ package telemetry
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 )
@@ -41,6 +41,8 @@ type Instruments struct {
 	handler  metric.Float64Histogram
 	commit   metric.Float64Histogram
 	age      metric.Float64Histogram
+
+	labels sync.Map // a consumer's name to its *labels
 }
 
 // Meter returns oncemill's meter, from the global provider if meters is nil.
@@ -77,15 +79,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Instrument
 
 // Count adds one outcome.
 func (in *Instruments) Count(ctx context.Context, consumer string, outcome Outcome) {
-	in.outcomes.Add(ctx, 1, metric.WithAttributes(consumerAttribute(consumer), outcomeAttribute(outcome)))
-}
-
-func consumerAttribute(consumer string) attribute.KeyValue {
-	return attribute.String("oncemill.consumer", consumer)
-}
-
-func outcomeAttribute(outcome Outcome) attribute.KeyValue {
-	return attribute.String("oncemill.outcome", string(outcome))
+	in.outcomes.Add(ctx, 1, in.labelsOf(consumer).outcomes[outcome].add...)
 }
 
 type sentAtKey struct{}

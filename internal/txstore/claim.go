@@ -1,49 +1,77 @@
 package txstore
 
 import (
+	"errors"
 	"time"
 
 	"github.com/oncemill/oncemill/dedup"
 )
 
-// Claim is what an attempt starts with.
-type Claim struct {
-	// Insert runs first, on SQLite only. Query returns one row.
-	Insert, Query Statement
+// postgresClaim has lock_timeout bound its wait for a copy, and puts the handler's
+// own back once it has the key. A function would read better, but PL/pgSQL costs
+// the server more than the insert does.
+var postgresClaim = `
+	WITH before AS MATERIALIZED (
+		SELECT current_setting('lock_timeout') AS lock_timeout, set_config('lock_timeout', $6::bigint::text, true), ` + limitIdling("$7") + `)
+	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
+	SELECT $1, $2, $3, $4, {now}, {now+$5} FROM before
+	ON CONFLICT DO NOTHING
+	RETURNING CASE WHEN set_config('lock_timeout', (SELECT lock_timeout FROM before), true) IS NOT NULL THEN processed_at END`
 
-	// Wait bounds the wait for other transactions. On PostgreSQL, Query sees to
+const sqliteClaim = `
+	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
+	VALUES ($1, $2, $3, $4, {now}, {now+$5})
+	ON CONFLICT DO NOTHING
+	RETURNING processed_at`
+
+var errPrunedMeanwhile = errors.New("oncemill: the key was pruned as it was being claimed")
+
+// Claim is what an attempt starts with. A driver runs Insert and gives its row,
+// if any, to Inserted. Without one it does the same with Lookup and Found.
+type Claim struct {
+	Insert Statement
+
+	// Wait bounds the wait for other transactions. On PostgreSQL, Insert sees to
 	// that itself.
 	Wait time.Duration
 
+	store  *Store
+	key    dedup.Key
 	record dedup.Record
 }
 
-// Scan reads the claim's row.
-func (c *Claim) Scan(row Row) error {
+// Inserted reads the row of Insert.
+func (c *Claim) Inserted(row Row) error { return row.Scan((*Time)(&c.record.ProcessedAt)) }
+
+// Answered reports whether either statement has given a row.
+func (c *Claim) Answered() bool { return !c.record.ProcessedAt.IsZero() }
+
+// Lookup is a statement of its own so that it sees what Insert waited for.
+func (c *Claim) Lookup() Statement { return Statement{c.store.hot.lookup, KeyArgs(c.key)} }
+
+// Found reads the row of Lookup.
+func (c *Claim) Found(row Row) error {
 	r := &c.record
-	return row.Scan(&r.Duplicate, (*Time)(&r.ProcessedAt), &r.Fingerprint, &r.Value)
+	r.Duplicate = true
+	return row.Scan((*Time)(&r.ProcessedAt), &r.Fingerprint, &r.Value)
 }
 
 // hotSQL holds the statements that run for every message, filled in once.
-type hotSQL struct{ insert, query, keep, groupClaim string }
+type hotSQL struct{ insert, lookup, keep, groupClaim string }
 
 func newHotSQL(schema Schema) hotSQL {
 	return hotSQL{
-		insert: schema.SQL(`
-			INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
-			VALUES ($1, $2, $3, $4, {now}, {now+$5}) ON CONFLICT DO NOTHING`),
-		query: schema.SQL(schema.Pick(
-			`SELECT duplicate, processed_at, fingerprint, result FROM {claim}($1, $2, $3, $4, $5, $6, $7)`,
-			`SELECT changes() = 0, processed_at, fingerprint, result FROM {processed_events} WHERE `+IsKey)),
+		insert:     schema.SQL(schema.Pick(postgresClaim, sqliteClaim)),
+		lookup:     schema.SQL(`SELECT processed_at, fingerprint, result FROM {processed_events} WHERE ` + IsKey),
 		keep:       schema.SQL(`UPDATE {processed_events} SET result = $4 WHERE ` + IsKey),
 		groupClaim: schema.SQL(groupClaim),
 	}
 }
 
 func (s *Store) claim(req dedup.Request) *Claim {
-	args := KeyArgs(req.Key, req.Fingerprint, req.Retention.Microseconds())
-	if s.schema.dialect == Postgres {
-		return &Claim{Query: Statement{s.hot.query, append(args, req.Wait.Milliseconds(), s.IdleTimeout().Milliseconds())}, Wait: req.Wait}
+	args := KeyArgs(req.Key, req.Fingerprint, req.Retention.Microseconds(), req.Wait.Milliseconds(), s.IdleTimeout().Milliseconds())
+	if s.schema.dialect == SQLite {
+		args = args[:5]
 	}
-	return &Claim{Insert: Statement{s.hot.insert, args}, Query: Statement{s.hot.query, KeyArgs(req.Key)}, Wait: req.Wait}
+	return &Claim{Insert: Statement{s.hot.insert, args}, Wait: req.Wait, store: s, key: req.Key}
 }

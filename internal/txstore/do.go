@@ -50,13 +50,12 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn Func) (dedup.Recor
 	ctx = s.entered(ctx)
 	req.Retention = cmp.Or(req.Retention, DefaultRetention)
 	deadline := time.Now().Add(min(cmp.Or(req.Wait, DefaultWait), maxWait))
-	waitCtx, cancel := context.WithDeadlineCause(ctx, deadline, dedup.ErrInProgress)
-	unlock, err := s.copies.Lock(waitCtx, req.Key)
-	cancel()
-	if err != nil {
-		return dedup.Record{}, err
+	if !s.copies.TryLock(req.Key) {
+		if err := s.awaitCopies(ctx, req.Key, deadline); err != nil {
+			return dedup.Record{}, err
+		}
 	}
-	defer unlock()
+	defer s.copies.Unlock(req.Key)
 
 	req.Wait = max(time.Until(deadline), minWait)
 	transact := s.retrying
@@ -75,6 +74,12 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn Func) (dedup.Recor
 		return dedup.Record{}, out.err
 	}
 	return out.record, nil
+}
+
+func (s *Store) awaitCopies(ctx context.Context, key dedup.Key, deadline time.Time) error {
+	ctx, cancel := context.WithDeadlineCause(ctx, deadline, dedup.ErrInProgress)
+	defer cancel()
+	return s.copies.Lock(ctx, key)
 }
 
 // outcome is how one attempt ended.
@@ -112,9 +117,7 @@ func (s *Store) attempt(ctx context.Context, req dedup.Request, fn Func) (out ou
 	run := &run{tx: tx}
 	defer func() {
 		run.ended.Store(true)
-		endCtx, cancel := Detach(ctx)
-		defer cancel()
-		ending := tx.End(endCtx)
+		ending := tx.End(ctx)
 		if out.discarded && isPassing(ending) {
 			// The refusal may be the handler's answer to that, and must not be kept.
 			out.err = fmt.Errorf("%w: %w", ErrSwallowed, ending.Failure)
@@ -125,7 +128,10 @@ func (s *Store) attempt(ctx context.Context, req dedup.Request, fn Func) (out ou
 	}()
 
 	record := claim.record
-	if record.Duplicate {
+	switch {
+	case !claim.Answered():
+		return outcome{err: errPrunedMeanwhile}
+	case record.Duplicate:
 		return outcome{record: record}
 	}
 	result, err := fn(tx.Context(context.WithValue(ctx, runKey{s}, run)))

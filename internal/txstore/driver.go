@@ -67,7 +67,7 @@ type Attempt interface {
 	Commit(ctx context.Context) error
 
 	// End shuts the handler out, rolls back unless Commit succeeded, and gives
-	// up the connection.
+	// up the connection. It does so even if ctx is over.
 	End(ctx context.Context) Ending
 }
 

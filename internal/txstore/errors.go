@@ -69,9 +69,9 @@ func IsRefusal(err error) bool {
 	return state != "" && !hasClass(state, "08", "25P04", "40003", "53100", "57P", "58", "XX")
 }
 
-// isConflict reports a serialization failure or a deadlock.
+// isConflict reports a serialization failure, a deadlock or a race with pruning.
 func isConflict(err error) bool {
-	return hasClass(SQLState(err), "40001", "40P01")
+	return hasClass(SQLState(err), "40001", "40P01") || errors.Is(err, errPrunedMeanwhile)
 }
 
 // isOutage reports an error that any message would have met: a lost

@@ -10,11 +10,14 @@ import (
 // defaultIdleTimeout is twice the time that a Worker gives a handler.
 const defaultIdleTimeout = 2 * time.Minute
 
-// limitIdling has PostgreSQL end the session if this transaction says nothing for
-// $1 milliseconds, unless the server is stricter already. A frozen process would
-// otherwise hold its locks for ever. The claim function does the same.
-const limitIdling = `SELECT set_config('idle_in_transaction_session_timeout', $1::bigint::text, true)
-	WHERE current_setting('idle_in_transaction_session_timeout')::interval NOT BETWEEN '1 ms' AND $1::bigint * interval '1 ms'`
+// limitIdling returns an expression that has PostgreSQL end the session if this
+// transaction says nothing for so many milliseconds, unless the server is stricter
+// already. A frozen process would otherwise hold its locks for ever.
+func limitIdling(millis string) string {
+	const setting = `'idle_in_transaction_session_timeout'`
+	return `CASE WHEN current_setting(` + setting + `)::interval NOT BETWEEN '1 ms' AND ` + millis + `::bigint * interval '1 ms'
+		THEN set_config(` + setting + `, ` + millis + `::bigint::text, true) END`
+}
 
 // SetIdleTimeout sets how long a transaction may idle; zero is the default. It
 // must come before any call to the database.
@@ -31,7 +34,7 @@ func (s *Store) IdleTimeout() time.Duration { return cmp.Or(s.idleTimeout, defau
 
 // limitOwnIdling is for a transaction that never waits long for users' code.
 func (s *Store) limitOwnIdling() Statement {
-	return Statement{limitIdling, []any{min(s.IdleTimeout(), Timeout).Milliseconds()}}
+	return Statement{`SELECT ` + limitIdling("$1"), []any{min(s.IdleTimeout(), Timeout).Milliseconds()}}
 }
 
 // write is [Driver.Write], with a limit on idling.

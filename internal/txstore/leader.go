@@ -58,12 +58,12 @@ type leader struct {
 	*Store
 	tx      Shared
 	members []*member // those with a claim, in turn
-	records []dedup.Record
+	results chan result
 	report  grouping.Report
 }
 
 func (s *Store) lead(g group) {
-	l := &leader{Store: s}
+	l := &leader{Store: s, results: make(chan result, 1)}
 	defer func() { s.groups.Done(g, l.report) }()
 	if !l.claim(g) {
 		return
@@ -82,13 +82,15 @@ func (s *Store) lead(g group) {
 // claim begins the transaction, and answers the duplicates.
 func (l *leader) claim(g group) (ok bool) {
 	var (
-		members           []*member
-		ids, fingerprints [][]byte
-		retentions        []int64
+		size              = len(g.Calls)
+		members           = make([]*member, 0, size)
+		byID              = make(map[string]*member, size)
+		ids, fingerprints = make([][]byte, 0, size), make([][]byte, 0, size)
+		retentions        = make([]int64, 0, size)
 	)
 	for _, call := range g.Calls {
 		if m := call.Value; !m.engaged.Load() {
-			members = append(members, m)
+			members, byID[m.req.Key.ID] = append(members, m), m
 			ids, fingerprints = append(ids, []byte(m.req.Key.ID)), append(fingerprints, m.req.Fingerprint)
 			retentions = append(retentions, m.req.Retention.Microseconds())
 		}
@@ -100,20 +102,22 @@ func (l *leader) claim(g group) (ok bool) {
 	ctx, cancel := Detach(context.Background())
 	defer cancel()
 	lockTimeout := minLockTimeout + 2*g.Expected
-	records := make(map[string]dedup.Record, len(members))
-	var err error
+	var (
+		id      []byte
+		record  dedup.Record
+		columns = []any{&id, &record.Duplicate, &record.ProcessedAt, &record.Fingerprint, &record.Value}
+		err     error
+	)
 	l.tx, err = l.sharer.BeginShared(ctx,
 		[]Statement{l.limitOwnIdling(), {groupSetup, []any{strconv.FormatInt(lockTimeout.Milliseconds(), 10)}}, {SQL: seal}},
 		Statement{l.hot.groupClaim, []any{g.Lane.Consumer, []byte(g.Lane.Scope), ids, fingerprints, retentions}},
 		func(row Row) error {
-			var (
-				id []byte
-				r  dedup.Record
-			)
-			err := row.Scan(&id, &r.Duplicate, &r.ProcessedAt, &r.Fingerprint, &r.Value)
-			r.ProcessedAt = r.ProcessedAt.UTC()
-			records[string(id)] = r
-			return err
+			if err := row.Scan(columns...); err != nil {
+				return err
+			}
+			record.ProcessedAt = record.ProcessedAt.UTC()
+			byID[string(id)].record = record
+			return nil
 		})
 	if err != nil {
 		l.members = members
@@ -121,14 +125,15 @@ func (l *leader) claim(g group) (ok bool) {
 		return false
 	}
 
+	l.members = members[:0]
 	for _, m := range members {
-		switch record, found := records[m.req.Key.ID]; {
-		case !found:
+		switch {
+		case m.record.ProcessedAt.IsZero():
 			m.dismiss(order{kind: rejoin})
-		case record.Duplicate:
-			m.dismiss(order{kind: settle, outcome: outcome{record: record}})
+		case m.record.Duplicate:
+			m.dismiss(order{kind: settle})
 		default:
-			l.members, l.records = append(l.members, m), append(l.records, record)
+			l.members = append(l.members, m)
 		}
 	}
 	return true
@@ -144,16 +149,16 @@ func (l *leader) turn(i int, deadline <-chan time.Time) bool {
 	}
 	m.ran = true
 
-	run, results := &run{tx: l.tx.Turn()}, make(chan result, 1)
+	run := &run{tx: l.tx.Turn()}
 	defer run.ended.Store(true)
 	ctx, cancel := context.WithCancelCause(m.ctx)
 	defer cancel(nil)
 	began := time.Now()
-	m.orders <- order{kind: takeTurn, ctx: run.tx.Context(context.WithValue(ctx, runKey{l.Store}, run)), results: results}
+	m.orders <- order{kind: takeTurn, ctx: run.tx.Context(context.WithValue(ctx, runKey{l.Store}, run)), results: l.results}
 
 	var r result
 	select {
-	case r = <-results:
+	case r = <-l.results:
 	case <-deadline:
 		cancel(errSlowGroup)
 		r.err = errSlowGroup
@@ -164,7 +169,7 @@ func (l *leader) turn(i int, deadline <-chan time.Time) bool {
 	// What a handler decides to refuse may rest on its neighbours' writes, so a
 	// refusal is only ever remembered from a run alone.
 	if r.err == nil && !r.DiscardWrites && len(r.Value) <= maxResultSize && l.pass(m, r.Value) == nil {
-		l.records[i].Value, l.records[i].Fingerprint = r.Value, m.req.Fingerprint
+		m.record.Value, m.record.Fingerprint = r.Value, m.req.Fingerprint
 		return true
 	}
 	l.failed(i, r.err)
@@ -196,7 +201,7 @@ func (l *leader) failed(i int, err error) {
 	case err == nil, ending.Failure != nil, ending.Disconnected, isConflict(err), i > 0 && dedup.IsPermanent(err):
 		l.disband(i, order{kind: rejoinAlone})
 	default:
-		l.disband(i, order{kind: settle, outcome: attemptFailed(l.members[i].ctx, err, ending)})
+		l.disband(i, order{kind: settle, err: attemptFailed(l.members[i].ctx, err, ending).err})
 	}
 }
 
@@ -212,12 +217,12 @@ func (l *leader) commit() {
 	switch {
 	case err == nil:
 		l.report.Ending = grouping.Committed
-		for i, m := range l.members {
-			m.dismiss(order{kind: settle, outcome: outcome{record: l.records[i]}})
+		for _, m := range l.members {
+			m.dismiss(order{kind: settle})
 		}
 	case errors.Is(err, dedup.ErrOutcomeUnknown) && !trouble.Refused:
 		for _, m := range l.members {
-			m.dismiss(order{kind: settle, outcome: outcome{err: err}})
+			m.dismiss(order{kind: settle, err: err})
 		}
 	case trouble.Refused && trouble.RefusedTurn < len(l.members) && !IsContention(err):
 		l.report.Ending = grouping.Failed
@@ -228,9 +233,7 @@ func (l *leader) commit() {
 }
 
 func (l *leader) end() (Ending, Trouble) {
-	ctx, cancel := Detach(context.Background())
-	defer cancel()
-	return l.tx.End(ctx)
+	return l.tx.End(context.Background())
 }
 
 // disband gives one member a final order, and puts the others back in line.

@@ -28,7 +28,10 @@ type member struct {
 	// then give orders up to a final one, or the caller, who leaves.
 	engaged atomic.Bool
 	orders  chan order
-	ran     bool // by the leader's reckoning
+
+	// These are the leader's until its final order.
+	ran    bool
+	record dedup.Record
 }
 
 type order struct {
@@ -36,7 +39,7 @@ type order struct {
 	ctx     context.Context // for takeTurn
 	results chan<- result   // for takeTurn
 	seat    *group          // for runAlone
-	outcome outcome         // for settle
+	err     error           // for settle
 }
 
 type orderKind int
@@ -44,7 +47,7 @@ type orderKind int
 // All orders but the first are final.
 const (
 	takeTurn    orderKind = iota // run the function in the group's transaction
-	settle                       // return this outcome
+	settle                       // return err, or else the record
 	runAlone                     // use this seat for a transaction of your own
 	rejoin                       // get in line again
 	rejoinAlone                  // and stay out of groups
@@ -82,7 +85,7 @@ func (s *Store) sharing(ctx context.Context, req dedup.Request, fn Func) outcome
 		}
 		switch next.kind {
 		case settle:
-			return next.outcome
+			return outcome{record: m.record, err: next.err}
 		case runAlone:
 			return s.alone(ctx, *next.seat, req, fn)
 		default:

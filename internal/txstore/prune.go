@@ -80,12 +80,14 @@ func (s *Store) pruneKeys(ctx context.Context, q Querier, keyTable, markTable st
 }
 
 // deleteExpired removes the longest-expired batch from a table, which condition
-// knows as "expired".
+// knows as "expired". A ctid finds a row quickly, but repeats across partitions.
 func (s *Store) deleteExpired(table, condition, returning string) Statement {
 	batch := ` FROM ` + table + ` expired WHERE expires_at <= {now} ` + condition + ` ORDER BY expires_at LIMIT $1`
-	return s.schema.Statement(`DELETE FROM `+table+` WHERE `+s.schema.Pick(
-		`ctid = ANY (ARRAY(SELECT ctid`+batch+` FOR UPDATE SKIP LOCKED)) `,
-		`rowid IN (SELECT rowid`+batch+`) `,
+	return s.schema.Statement(s.schema.Pick(`
+		WITH batch (part, place) AS MATERIALIZED (SELECT tableoid, ctid`+batch+` FOR UPDATE SKIP LOCKED)
+		DELETE FROM `+table+`
+		WHERE ctid = ANY (ARRAY(SELECT place FROM batch)) AND ((tableoid, ctid) IN (SELECT * FROM batch)) IS TRUE `, `
+		DELETE FROM `+table+` WHERE rowid IN (SELECT rowid`+batch+`) `,
 	)+returning, pruneBatch)
 }
 

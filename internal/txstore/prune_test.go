@@ -3,6 +3,10 @@ package txstore_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -106,6 +110,54 @@ func TestPruneTakesSmallBatches(t *testing.T) {
 
 		require.Equal(t, []int{500, 500, 100, 0}, []int{prune(t, store), prune(t, store), prune(t, store), prune(t, store)})
 		require.True(t, mustApply(t, store, "a").Duplicate)
+	})
+}
+
+func TestTheDocsPartitionsKeepKeysAndPruneOnlyTheExpired(t *testing.T) {
+	page, err := os.ReadFile("../../docs/performance.md")
+	require.NoError(t, err)
+	recipe := string(regexp.MustCompile("(?s)```sql\n(.*?)```").FindSubmatch(page)[1])
+
+	testdb.Each(t, testdb.Postgres, func(t *testing.T, db *testdb.DB) {
+		const keys = 40
+		store := db.Open(t, testdb.Options{})
+		for i := range keys {
+			mustApply(t, store, strconv.Itoa(i))
+		}
+		db.Exec(t, strings.Replace(recipe, "oncemill", db.Schema, 1))
+
+		// Only one partition's rows expire, and they have the ctids of the other's.
+		db.Exec(t, "UPDATE "+db.Table("processed_events")+" SET expires_at = expires_at - interval '1 year' * (tableoid = '"+
+			db.Table("processed_events_0")+"'::regclass)::int")
+		expired := db.Int(t, "SELECT count(*) FROM "+db.Table("processed_events_0"))
+		require.NotZero(t, expired)
+		require.Equal(t, expired, prune(t, store))
+
+		duplicates := 0
+		for i := range keys {
+			if mustApply(t, store, strconv.Itoa(i)).Duplicate {
+				duplicates++
+			}
+		}
+		require.Equal(t, keys-expired, duplicates)
+	})
+}
+
+func TestAKeyThatVanishesDuringItsClaimIsClaimedAgain(t *testing.T) {
+	testdb.Each(t, testdb.Postgres, func(t *testing.T, db *testdb.DB) {
+		store := db.Open(t, testdb.Options{})
+		mustApply(t, store, "a")
+
+		// The first claim finds the key in its way and then gone. Its rollback brings it back.
+		db.Exec(t, fmt.Sprintf(`
+			CREATE SEQUENCE claims;
+			CREATE FUNCTION vanish() RETURNS trigger LANGUAGE plpgsql AS $$
+			BEGIN IF nextval('claims') = 1 THEN DELETE FROM %[1]s; END IF; RETURN NULL; END $$;
+			CREATE TRIGGER vanish AFTER INSERT ON %[1]s EXECUTE FUNCTION vanish()`, db.Table("processed_events")))
+
+		require.True(t, mustApply(t, store, "a").Duplicate)
+		require.Equal(t, 2, db.Int(t, "SELECT last_value FROM claims"))
+		require.Equal(t, []string{"a"}, db.Ledger(t))
 	})
 }
 

@@ -68,7 +68,8 @@ func (s *Store) countKeys(ctx context.Context, q Querier) (keys, expired int64, 
 	// have few gaps.
 	var estimate int64
 	err = QueryRow(ctx, q, s.schema.Statement(s.schema.Pick(
-		`SELECT reltuples::bigint FROM pg_catalog.pg_class WHERE oid = '{processed_events}'::regclass`,
+		`SELECT sum(reltuples)::bigint FROM pg_catalog.pg_class WHERE relkind = 'r' AND oid IN (
+			SELECT '{processed_events}'::regclass UNION SELECT relid FROM pg_partition_tree('{processed_events}'))`,
 		`SELECT (SELECT max(rowid) FROM {processed_events}) - (SELECT min(rowid) FROM {processed_events}) + 1`,
 	)), &estimate)
 	return max(keys, estimate), expired, err
