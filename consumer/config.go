@@ -22,6 +22,8 @@ type LetterStore interface {
 
 // Config configures a [Worker]. The zero value works.
 type Config struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Concurrency is how many handlers run at once, over all of the Worker's.
 	// The default leaves one of the store's connections free for parking and
 	// health checks. It is 1 on SQLite, and 16 where the store has no pool or

@@ -22,7 +22,7 @@ func TestDefaults(t *testing.T) {
 	assert.Equal(t, 16, h.Concurrency)
 	assert.Equal(t, time.Minute, h.Timeout)
 	assert.Equal(t, dedup.MismatchFail, h.Mismatch)
-	assert.Equal(t, Retry{MaxAttempts: 5, InitialDelay: time.Second, MaxDelay: 5 * time.Minute, MaxDeliveries: 15}, h.Retry)
+	assert.Equal(t, Retry{MaxAttempts: 5, Backoff: time.Second, MaxBackoff: 5 * time.Minute, MaxDeliveries: 15}, h.Retry)
 
 	assert.Equal(t, 7, defaultConcurrency(txstore.Capacity{Connections: 8}))
 	assert.Equal(t, 1, defaultConcurrency(txstore.Capacity{Connections: 1}))
@@ -30,8 +30,8 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestOneDelayAloneMakesAValidRetry(t *testing.T) {
-	assert.NoError(t, Retry{InitialDelay: time.Hour}.withDefaults().validate())
-	assert.NoError(t, Retry{MaxDelay: time.Millisecond}.withDefaults().validate())
+	assert.NoError(t, Retry{Backoff: time.Hour}.withDefaults().validate())
+	assert.NoError(t, Retry{MaxBackoff: time.Millisecond}.withDefaults().validate())
 }
 
 func TestDelayDoublesWithJitterUpToTheCap(t *testing.T) {

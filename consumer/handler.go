@@ -47,10 +47,10 @@ type Handler struct {
 
 	Retry Retry
 
-	// BlockGroup keeps the messages of an ordering key at the broker for as long
+	// BlockOrderingKey keeps the messages of an ordering key at the broker for as long
 	// as that key has an open dead letter. Without it, they go on once the
 	// letter is parked, and a replay applies it after them.
-	BlockGroup bool
+	BlockOrderingKey bool
 }
 
 func (h Handler) withDefaults(config Config) Handler {
@@ -62,8 +62,8 @@ func (h Handler) withDefaults(config Config) Handler {
 }
 
 func (h Handler) validate(config Config) error {
-	if h.BlockGroup && config.Letters == nil {
-		return errors.New("BlockGroup needs a letter store")
+	if h.BlockOrderingKey && config.Letters == nil {
+		return errors.New("BlockOrderingKey needs a letter store")
 	}
 	return cmp.Or(
 		required("Name", h.Name != ""),

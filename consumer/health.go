@@ -5,18 +5,15 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/oncemill/oncemill/dedup"
 )
 
 // checkTimeout is how long the stores get to show that they are answering.
 const checkTimeout = 5 * time.Second
 
-// checker is a store that can say whether it is usable.
-type checker interface {
-	Check(ctx context.Context) error
-}
-
 func (w *Worker) check(ctx context.Context) error {
-	for _, store := range storesThatAre[checker](w) {
+	for _, store := range storesThatAre[dedup.Checker](w) {
 		if err := store.Check(ctx); err != nil {
 			return err
 		}

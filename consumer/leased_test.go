@@ -101,7 +101,7 @@ func TestHeldKeyParksItsMessageUntilItIsSettled(t *testing.T) {
 			w.wantReplay(true, deadletter.ReasonLeaseLapsed, deadletter.OutcomeUnverifiable)
 			require.EqualValues(t, 1, w.calls.Swap(0))
 
-			settled, err := store.Settle(t.Context(), dedup.Key{Consumer: "billing", ID: id}, id == "done")
+			settled, err := store.Settle(t.Context(), dedup.Key{Consumer: "billing", ID: id}, dedup.Settlement{Done: id == "done"})
 			require.NoError(t, err)
 			require.True(t, settled)
 			w.wantReplay(false, "", outcome)

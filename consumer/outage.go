@@ -11,7 +11,7 @@ import (
 )
 
 // outageRetry paces the calls to a store that is down.
-var outageRetry = Retry{InitialDelay: 100 * time.Millisecond, MaxDelay: 2 * time.Second}
+var outageRetry = Retry{Backoff: 100 * time.Millisecond, MaxBackoff: 2 * time.Second}
 
 // maxStrikes is how often a message may find a working store unavailable before
 // that counts as its own failure. Otherwise one that kills its connection would

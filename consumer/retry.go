@@ -14,15 +14,17 @@ import (
 // Retry says when a failed message is tried again, and when it is parked. The
 // zero value works.
 type Retry struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// MaxAttempts is how often an event may fail, over all replicas, before it
 	// is parked. An outage of the store or a shutdown is no attempt. The default
 	// is 5.
 	MaxAttempts int
 
-	// InitialDelay doubles with each failure, up to MaxDelay. Each wait is from
+	// Backoff doubles with each failure, up to MaxBackoff. Each wait is from
 	// half of that to all of it. The defaults are 1 second and 5 minutes.
-	InitialDelay time.Duration
-	MaxDelay     time.Duration
+	Backoff    time.Duration
+	MaxBackoff time.Duration
 
 	// MaxDeliveries catches a message that kills the process, and so never gets
 	// to count as failed. One that the broker has delivered more often than this
@@ -33,8 +35,8 @@ type Retry struct {
 
 func (r Retry) withDefaults() Retry {
 	r.MaxAttempts = cmp.Or(r.MaxAttempts, 5)
-	r.MaxDelay = cmp.Or(r.MaxDelay, max(5*time.Minute, r.InitialDelay))
-	r.InitialDelay = cmp.Or(r.InitialDelay, min(time.Second, r.MaxDelay))
+	r.MaxBackoff = cmp.Or(r.MaxBackoff, max(5*time.Minute, r.Backoff))
+	r.Backoff = cmp.Or(r.Backoff, min(time.Second, r.MaxBackoff))
 	r.MaxDeliveries = cmp.Or(r.MaxDeliveries, 3*min(r.MaxAttempts, maxAttempts))
 	return r
 }
@@ -48,19 +50,19 @@ func (r Retry) validate() error {
 		return fmt.Errorf("Retry.MaxAttempts is %d; it must be from 1 to %d", r.MaxAttempts, maxAttempts)
 	case r.MaxDeliveries <= r.MaxAttempts:
 		return fmt.Errorf("Retry.MaxDeliveries is %d; it must be above MaxAttempts, which is %d", r.MaxDeliveries, r.MaxAttempts)
-	case r.MaxDelay < r.InitialDelay:
-		return fmt.Errorf("Retry.MaxDelay is %v; it must be at least InitialDelay, which is %v", r.MaxDelay, r.InitialDelay)
+	case r.MaxBackoff < r.Backoff:
+		return fmt.Errorf("Retry.MaxBackoff is %v; it must be at least Backoff, which is %v", r.MaxBackoff, r.Backoff)
 	default:
-		return cmp.Or(notNegative("Retry.MaxDelay", r.MaxDelay), notNegative("Retry.InitialDelay", r.InitialDelay))
+		return cmp.Or(notNegative("Retry.MaxBackoff", r.MaxBackoff), notNegative("Retry.Backoff", r.Backoff))
 	}
 }
 
 // delay returns the wait after so many failures. It is worked out from the
 // count alone, since the earlier ones may have happened in other replicas.
 func (r Retry) delay(failures int) time.Duration {
-	longest := r.MaxDelay
-	if doublings := max(failures-1, 0); r.InitialDelay <= r.MaxDelay>>doublings {
-		longest = r.InitialDelay << doublings
+	longest := r.MaxBackoff
+	if doublings := max(failures-1, 0); r.Backoff <= r.MaxBackoff>>doublings {
+		longest = r.Backoff << doublings
 	}
 	return longest - rand.N(longest/2+1)
 }

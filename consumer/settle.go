@@ -52,7 +52,7 @@ func (r *runner) handle(msg *message.Message) error {
 func (r *runner) settle(ctx context.Context, msg *message.Message) *redelivery {
 	delivery, _ := DeliveryFromContext(ctx)
 	delivery.OrderingKey = cmp.Or(delivery.OrderingKey, msg.Metadata[wire.OrderingKey])
-	if r.BlockGroup && delivery.OrderingKey != "" {
+	if r.BlockOrderingKey && delivery.OrderingKey != "" {
 		if again := r.waitBehindLetter(ctx, delivery); again != nil {
 			return again
 		}
@@ -152,5 +152,5 @@ func (r *runner) unrecorded(ctx context.Context, err error) *redelivery {
 		return &redelivery{}
 	}
 	r.log.ErrorContext(ctx, "oncemill: the letter store failed, so the message goes back to the broker", "error", err)
-	return &redelivery{r.Retry.MaxDelay}
+	return &redelivery{r.Retry.MaxBackoff}
 }

@@ -128,7 +128,7 @@ func TestRetriesBackOffThroughTheBroker(t *testing.T) {
 			testworker.Start(t, store, config, consumer.Handler{
 				Subscriber: line,
 				Handle:     failing(errBug),
-				Retry:      consumer.Retry{InitialDelay: time.Hour, MaxDelay: 4 * time.Hour},
+				Retry:      consumer.Retry{Backoff: time.Hour, MaxBackoff: 4 * time.Hour},
 			})
 			for i, longest := range []time.Duration{time.Hour, 2 * time.Hour, 4 * time.Hour, 4 * time.Hour} {
 				require.False(t, line.Deliver(t, testworker.Event("7")))
@@ -143,7 +143,7 @@ func TestWithoutABrokersDelayTheWorkerWaitsAndGoesOn(t *testing.T) {
 	line := testworker.NewLine()
 	worker := testworker.Start(t, store, consumer.Config{}, consumer.Handler{
 		Subscriber: line,
-		Retry:      consumer.Retry{InitialDelay: time.Hour},
+		Retry:      consumer.Retry{Backoff: time.Hour},
 		Handle: func(msg *message.Message) error {
 			if string(msg.Payload) == "bad" {
 				return errBug
@@ -207,7 +207,7 @@ func TestACopyInProgressCostsNoAttempt(t *testing.T) {
 	assert.Zero(t, countedFailures(t, db))
 }
 
-func TestBlockGroup(t *testing.T) {
+func TestBlockOrderingKey(t *testing.T) {
 	testdb.Each(t, testdb.All, func(t *testing.T, db *testdb.DB) {
 		var fixed atomic.Bool
 		handle := func(msg *message.Message) error {
@@ -218,7 +218,7 @@ func TestBlockGroup(t *testing.T) {
 		}
 		store, blocking, plain := db.Open(t, testdb.Options{}), testworker.NewLine(), testworker.NewLine()
 		testworker.Start(t, store, consumer.Config{},
-			consumer.Handler{Subscriber: blocking, Handle: handle, BlockGroup: true, Retry: consumer.Retry{MaxAttempts: 1}},
+			consumer.Handler{Subscriber: blocking, Handle: handle, BlockOrderingKey: true, Retry: consumer.Retry{MaxAttempts: 1}},
 			consumer.Handler{Name: "plain", Subscriber: plain, Handle: handle})
 		deliver := func(line *testworker.Line, id string) bool {
 			return testworker.Acked(t, line.Send(t, testworker.Event(id), consumer.Delivery{OrderingKey: id[:1]}))

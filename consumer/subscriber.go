@@ -7,10 +7,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// The interfaces in this file are optional for a Watermill subscriber. Their
-// methods may be called concurrently, apply to every subscription that the
-// subscriber has to the topic, and take the topic as it was given to Subscribe.
-
 // Pauser is a subscriber that can stop fetching for a while.
 type Pauser interface {
 	// Pause stops asking the broker for messages. Those already fetched are

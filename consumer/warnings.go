@@ -11,6 +11,10 @@ import (
 
 // warnAboutSettings reports what is allowed, but likely to be regretted.
 func (w *Worker) warnAboutSettings(ctx context.Context) {
+	if w.letters == nil && !w.config.NoParking {
+		w.config.Logger.WarnContext(ctx, "oncemill: the store cannot hold dead letters, so a failing message is retried until the broker gives up; "+
+			"set Config.Letters, or NoParking if that is meant")
+	}
 	_, leased := w.store.(dedup.Settler) // its handlers hold no connection
 	if pool := capacityOf(w.store); !leased && groupedStore(w.store) == nil &&
 		!pool.OneWriter && pool.Connections > 0 && w.config.Concurrency >= pool.Connections {
@@ -54,7 +58,7 @@ func (r *runner) warnAboutRetention(ctx context.Context) {
 
 // defaultRetention is how long store keeps the keys of a handler that does not say.
 func defaultRetention(store dedup.Store) time.Duration {
-	if store, ok := store.(interface{ DefaultRetention() time.Duration }); ok {
+	if store, ok := store.(dedup.RetentionDefaulter); ok {
 		return store.DefaultRetention()
 	}
 	return txstore.DefaultRetention

@@ -52,6 +52,9 @@ type task struct {
 var errStarted = errors.New("consumer: Run has been called already")
 
 // New returns a Worker that keeps its keys in store. It makes no call to it.
+//
+// A type that wraps a store must embed the concrete one. Through [dedup.Store]
+// alone, the Worker finds no letters, pruning, health check or size of pool.
 func New(store dedup.Store, config Config) (*Worker, error) {
 	if store == nil {
 		return nil, errors.New("consumer: the store is nil")

@@ -70,10 +70,10 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"Timeout is -1ns":           func(h *consumer.Handler) { h.Timeout = -1 },
 		"Retention is -1ns":         func(h *consumer.Handler) { h.Retention = -1 },
 		"MaxAttempts is -1":         func(h *consumer.Handler) { h.Retry.MaxAttempts = -1 },
-		"InitialDelay is -1ns":      func(h *consumer.Handler) { h.Retry.InitialDelay = -1 },
+		"Backoff is -1ns":           func(h *consumer.Handler) { h.Retry.Backoff = -1 },
 		"must be above MaxAttempts": func(h *consumer.Handler) { h.Retry.MaxDeliveries = 5 },
-		"at least InitialDelay":     func(h *consumer.Handler) { h.Retry = consumer.Retry{InitialDelay: 2, MaxDelay: 1} },
-		"needs a letter store":      func(h *consumer.Handler) { h.BlockGroup = true },
+		"at least Backoff":          func(h *consumer.Handler) { h.Retry = consumer.Retry{Backoff: 2, MaxBackoff: 1} },
+		"needs a letter store":      func(h *consumer.Handler) { h.BlockOrderingKey = true },
 	} {
 		h := good
 		spoil(&h)
@@ -217,6 +217,14 @@ func TestWarnings(t *testing.T) {
 	assert.Contains(t, log.String(), "consumer=billing messages=96h0m0s keys=1h0m0s")
 	assert.Equal(t, 1, strings.Count(log.String(), "IdleTimeout"))
 	assert.Equal(t, 1, strings.Count(log.String(), "keeps messages longer"))
+	assert.NotContains(t, log.String(), "cannot hold dead letters")
+}
+
+func TestAWrapperThatHidesTheLettersIsReported(t *testing.T) {
+	_, store := newStore(t, testdb.SQLite)
+	var log testlog.Log
+	testworker.Start(t, struct{ dedup.Store }{store}, consumer.Config{Logger: log.Logger()}, consumer.Handler{})
+	testworker.Until(t, "the warning", func() bool { return strings.Contains(log.String(), "cannot hold dead letters") })
 }
 
 func TestOutcomesAreCountedAndNoPayloadIsLogged(t *testing.T) {

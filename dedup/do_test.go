@@ -142,7 +142,7 @@ func TestDoNeverRunsAgainForWantOfAResult(t *testing.T) {
 		},
 		dedup.ErrNoResult.Error(): func(ctx context.Context, s leasetest.Store) {
 			_, _ = dedup.Do(ctx, s, payment, giving(0, context.DeadlineExceeded))
-			_, _ = s.Settle(ctx, payment.Key, true)
+			_, _ = s.Settle(ctx, payment.Key, dedup.Settlement{Done: true})
 		},
 		"xxx": func(ctx context.Context, s leasetest.Store) {
 			_, _ = dedup.Do(ctx, s, payment, giving(0, dedup.Permanent(errors.New(strings.Repeat("x", 17<<20)))))
@@ -170,7 +170,7 @@ func TestDoDoesNotRememberAHoldFurtherIn(t *testing.T) {
 	require.ErrorIs(t, err, dedup.ErrHeld)
 	require.ErrorContains(t, err, `consumer "charge", scope "", ID "order-1"`)
 
-	_, err = leases.Settle(t.Context(), payment.Key, false)
+	_, err = leases.Settle(t.Context(), payment.Key, dedup.Settlement{Done: false})
 	require.NoError(t, err)
 	got, err := checkout(nil)
 	require.NoError(t, err)

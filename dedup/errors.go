@@ -5,13 +5,13 @@ import (
 	"fmt"
 )
 
-// Test for these with [errors.Is]. After any of them the message is not acked.
+// Test for these with [errors.Is]. The middleware acks after none of them.
 var (
 	// ErrNoKey means that a message has no usable key. It is permanent.
 	ErrNoKey = errors.New("dedup: no usable key")
 
 	// ErrMismatch means that the key was processed with another payload. It is
-	// permanent, and returned only under [MismatchFail].
+	// permanent. The middleware returns it only under [MismatchFail].
 	ErrMismatch = errors.New("dedup: the key was already processed with another payload")
 
 	// ErrInProgress means that another copy held the key for the whole wait.

@@ -53,7 +53,7 @@ func ExampleLeaseConfig_hold() {
 	pay(nil)
 
 	// Someone has checked the bank's statement, and the transfer is not on it.
-	_, err := leases.Settle(ctx, payout.Key, false)
+	_, err := leases.Settle(ctx, payout.Key, dedup.Settlement{Done: false})
 	check(err)
 	pay(nil)
 	// Output:
@@ -67,7 +67,7 @@ func openLeases(ctx context.Context, config dedup.LeaseConfig) (*sqlstore.Leased
 	db, err := sql.Open("sqlite", ":memory:")
 	check(err)
 	db.SetMaxOpenConns(1) // each connection to :memory: is a database of its own
-	leases, err := sqlstore.NewLeased(db, sqlstore.SQLite, sqlstore.Config{Logger: slog.New(slog.DiscardHandler)}, config)
+	leases, err := sqlstore.NewLeased(db, sqlstore.SQLite, sqlstore.LeasedConfig{Logger: slog.New(slog.DiscardHandler), Lease: config})
 	check(err)
 	check(leases.Migrate(ctx))
 	return leases, db

@@ -58,8 +58,15 @@ type Leaser interface {
 
 // Settler is a leased store on which a person can end a hold.
 type Settler interface {
-	// Settle ends the hold on a key, and reports whether there was one. If done,
-	// the key counts as processed, with no result. If not, it is free, and its
-	// function will run again.
-	Settle(ctx context.Context, key Key, done bool) (bool, error)
+	// Settle ends the hold on a key, and reports whether there was one.
+	Settle(ctx context.Context, key Key, as Settlement) (bool, error)
+}
+
+// Settlement is what a person has found out about a held key.
+type Settlement struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
+	// Done makes the key count as processed, with no result. Otherwise the key is
+	// freed, and its function will run again.
+	Done bool
 }

@@ -25,6 +25,8 @@ const (
 
 // LeaseConfig configures [Leased]. The zero value works.
 type LeaseConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Duration is how long a key stays taken after its owner was last heard from.
 	// It does not bound the function, whose lease is renewed while it runs. The
 	// default is 30 seconds, and the least is 100 milliseconds.

@@ -16,6 +16,8 @@ type Pruner interface {
 
 // PrunerConfig configures [RunPruner]. The zero value works.
 type PrunerConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Interval is the mean pause after nothing was left to remove. The default,
 	// used unless it is positive, is one minute.
 	Interval time.Duration

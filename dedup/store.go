@@ -27,19 +27,6 @@ type Store interface {
 	Do(ctx context.Context, req Request, fn func(ctx context.Context) (Result, error)) (Record, error)
 }
 
-// Inspector is a store that can say what it has processed, which is what makes
-// a dead letter safe to replay. Its methods claim nothing and wait for no one.
-type Inspector interface {
-	// Lookup returns the records of those keys that are kept or held.
-	Lookup(ctx context.Context, keys ...Key) (map[Key]Record, error)
-
-	// PrunedThrough returns when the newest of the consumer's pruned keys had
-	// been processed, or the zero time if none was pruned. An event first sent
-	// after that still has its key, if it was processed at all. A store whose
-	// keys expire unseen returns the latest time that this can be.
-	PrunedThrough(ctx context.Context, consumer string) (time.Time, error)
-}
-
 // Request says what to claim. Only Key is required.
 type Request struct {
 	Key Key
@@ -49,8 +36,7 @@ type Request struct {
 	Fingerprint []byte
 
 	// Retention is how long to keep the key at least. Zero leaves it to the
-	// store: 48 hours in Redis, and 15 days in the others. A store with another
-	// default than 15 days states it with a method DefaultRetention() time.Duration.
+	// store: 48 hours in Redis, and 15 days in the others. See [RetentionDefaulter].
 	Retention time.Duration
 
 	// Wait bounds the wait for a concurrent copy. Zero leaves it to the store:
@@ -65,8 +51,7 @@ type Request struct {
 // Result is what a function asks the store to keep.
 type Result struct {
 	// Value is returned to every later call with the same key. DynamoDB keeps up
-	// to 400,000 bytes, and the other stores 16 MiB. A store with a limit other
-	// than 16 MiB states it with a method MaxResultSize() int.
+	// to 400,000 bytes, and the other stores 16 MiB. See [ResultLimiter].
 	Value []byte
 
 	// DiscardWrites rolls back what the function wrote, and keeps Value all the

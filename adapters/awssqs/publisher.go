@@ -14,6 +14,8 @@ import (
 
 // PublisherConfig configures a Publisher. The zero value works.
 type PublisherConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Timeout bounds each call to SQS. The default is 10 seconds.
 	Timeout time.Duration
 

@@ -20,6 +20,8 @@ import (
 // SubscriberConfig configures a Subscriber. The zero value works. Limits apply
 // to each call of Subscribe.
 type SubscriberConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// MaxInFlight bounds the messages held, from receipt until SQS has confirmed
 	// their deletion or return. The default is 1,500.
 	MaxInFlight int

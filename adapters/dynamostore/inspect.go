@@ -92,13 +92,13 @@ func (s *Store) Forget(ctx context.Context, key dedup.Key) (bool, error) {
 }
 
 // Settle implements [dedup.Settler].
-func (s *Store) Settle(ctx context.Context, key dedup.Key, done bool) (bool, error) {
+func (s *Store) Settle(ctx context.Context, key dedup.Key, as dedup.Settlement) (bool, error) {
 	if err := key.Validate(); err != nil {
 		return false, err
 	}
 	now := time.Now()
 	values := item{":hold": boolean(true), ":now": milliseconds(now)}
-	if !done {
+	if !as.Done {
 		return s.remove(ctx, "settling a key", primaryKey(key), isHeld, values)
 	}
 	values[":from"] = expiresAt(now)

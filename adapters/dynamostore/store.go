@@ -27,9 +27,12 @@ import (
 
 // Config configures [New]. The zero value works.
 type Config struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Table is a name or an ARN. The default is "oncemill".
 	Table string
 
+	// Lease says how long leases last, and what happens when one lapses.
 	Lease dedup.LeaseConfig
 
 	// Logger defaults to [slog.Default].
@@ -46,6 +49,8 @@ type Store struct {
 
 	retentions expiry.Recorded
 }
+
+var _ dedup.ResultLimiter = (*Store)(nil)
 
 // New returns a store on client. It makes no call to DynamoDB.
 func New(client *dynamodb.Client, config Config) (*Store, error) {

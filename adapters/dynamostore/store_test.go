@@ -55,7 +55,7 @@ func TestStoredFormAndExpiry(t *testing.T) {
 	require.ErrorIs(t, err, dedup.ErrHeld)
 	require.Contains(t, f.item(f.keys, orderItem), "lapses_at")
 	require.NotContains(t, f.item(f.keys, orderItem), "expires_at")
-	_, err = store.Settle(t.Context(), order.Key, true)
+	_, err = store.Settle(t.Context(), order.Key, dedup.Settlement{Done: true})
 	require.NoError(t, err)
 	wantExpiry()
 

@@ -13,6 +13,8 @@ import (
 
 // PublisherConfig configures a Publisher. The zero value works.
 type PublisherConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Timeout bounds the sending of one batch, retries included. The default is
 	// 30 seconds.
 	Timeout time.Duration

@@ -3,6 +3,7 @@ package pgxstore
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -10,6 +11,20 @@ import (
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/txstore"
 )
+
+// LeasedConfig configures [NewLeased]. The zero value works.
+type LeasedConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
+	// Schema is that of [Config].
+	Schema string
+
+	// Lease says how long leases last, and what happens when one lapses.
+	Lease dedup.LeaseConfig
+
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
 
 // LeasedStore is a [dedup.Leased] store, for effects outside the database. It is
 // also a [dedup.Pruner], a [dedup.Inspector] and a [dedup.Settler], and holds dead
@@ -27,14 +42,14 @@ type LeasedStore struct {
 // A lease takes a connection for one statement at a time, and must not wait for it
 // behind transactions. So give it a small pool that no [Store] uses: inside a
 // transaction on its own pool, Do fails at once.
-func NewLeased(pool *pgxpool.Pool, config Config, lease dedup.LeaseConfig) (*LeasedStore, error) {
-	store, err := New(pool, config)
+func NewLeased(pool *pgxpool.Pool, config LeasedConfig) (*LeasedStore, error) {
+	store, err := New(pool, Config{Schema: config.Schema, Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}
-	lease.Logger = cmp.Or(lease.Logger, config.Logger)
+	config.Lease.Logger = cmp.Or(config.Lease.Logger, config.Logger)
 	leases := txstore.NewLeases(store.core, refuseTransactionsOn(pool))
-	leased, err := dedup.Leased(leases, lease)
+	leased, err := dedup.Leased(leases, config.Lease)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +97,6 @@ func (s *LeasedStore) Forget(ctx context.Context, key dedup.Key) (bool, error) {
 }
 
 // Settle implements [dedup.Settler].
-func (s *LeasedStore) Settle(ctx context.Context, key dedup.Key, done bool) (bool, error) {
-	return s.leases.Settle(ctx, key, done)
+func (s *LeasedStore) Settle(ctx context.Context, key dedup.Key, as dedup.Settlement) (bool, error) {
+	return s.leases.Settle(ctx, key, as)
 }

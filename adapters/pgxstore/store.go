@@ -23,6 +23,8 @@ import (
 
 // Config configures [New]. The zero value works.
 type Config struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Schema holds oncemill's tables. The default is "oncemill"; the
 	// connection's search_path plays no part.
 	Schema string

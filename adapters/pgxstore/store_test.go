@@ -1,8 +1,6 @@
 package pgxstore_test
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -12,6 +10,7 @@ import (
 	"github.com/oncemill/oncemill/adapters/pgxstore"
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/dedup/deduptest"
+	"github.com/oncemill/oncemill/internal/leasetest"
 	"github.com/oncemill/oncemill/internal/testdb"
 )
 
@@ -63,18 +62,7 @@ func TestExamples(t *testing.T) {
 			db := testdb.Empty(t, testdb.Pgx)
 			t.Setenv("DATABASE_URL", db.URL)
 			t.Setenv("KEYS_SCHEMA", db.Schema)
-			output, err := os.Create(filepath.Join(t.TempDir(), "output"))
-			require.NoError(t, err)
-			defer output.Close()
-
-			func() {
-				defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout)
-				os.Stdout = output
-				example.run()
-			}()
-			printed, err := os.ReadFile(output.Name())
-			require.NoError(t, err)
-			require.Equal(t, example.want, string(printed))
+			require.Equal(t, example.want, leasetest.Output(t, example.run))
 		})
 	}
 }

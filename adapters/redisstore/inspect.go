@@ -69,8 +69,8 @@ func (s *Store) Forget(ctx context.Context, key dedup.Key) (bool, error) {
 }
 
 // Settle implements [dedup.Settler].
-func (s *Store) Settle(ctx context.Context, key dedup.Key, done bool) (bool, error) {
-	if done {
+func (s *Store) Settle(ctx context.Context, key dedup.Key, as dedup.Settlement) (bool, error) {
+	if as.Done {
 		return s.change(ctx, "settling a key", settleDoneScript, key)
 	}
 	return s.change(ctx, "settling a key", removeScript, key, stateHeld)

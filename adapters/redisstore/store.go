@@ -30,10 +30,13 @@ var validPrefix = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,63}$`)
 
 // Config configures [New]. The zero value works.
 type Config struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Prefix and a colon start the name of every Redis key. The default is
 	// "oncemill".
 	Prefix string
 
+	// Lease says how long leases last, and what happens when one lapses.
 	Lease dedup.LeaseConfig
 
 	// Logger defaults to [slog.Default].
@@ -51,6 +54,8 @@ type Store struct {
 	retentions       expiry.Recorded
 	settingsReviewed atomic.Bool
 }
+
+var _ dedup.RetentionDefaulter = (*Store)(nil)
 
 // New returns a store on client, which stays the caller's to close. It makes no
 // call to Redis.

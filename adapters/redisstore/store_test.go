@@ -77,7 +77,7 @@ func TestStoredFormAndExpiry(t *testing.T) {
 	_, err := dedup.Do(ctx, store, order, func(context.Context) (string, error) { return "", errors.New("no answer") })
 	require.ErrorIs(t, err, dedup.ErrHeld)
 	require.Equal(t, never, client.PTTL(ctx, name).Val())
-	_, err = store.Settle(ctx, order.Key, true)
+	_, err = store.Settle(ctx, order.Key, dedup.Settlement{Done: true})
 	require.NoError(t, err)
 	require.InDelta(t, 48, client.PTTL(ctx, name).Val().Hours(), 0.2)
 

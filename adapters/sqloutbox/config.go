@@ -13,6 +13,8 @@ const maxConcurrency = 1024
 
 // RelayConfig configures [NewRelay]. The zero value works.
 type RelayConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Concurrency is how many calls of Publish may be under way, up to 1,024.
 	// The default is 256.
 	Concurrency int

@@ -46,7 +46,7 @@ type outbox struct {
 func open(tb testing.TB, db *testdb.DB) outbox {
 	tb.Helper()
 	store := db.Open(tb, testdb.Options{})
-	publisher, err := sqloutbox.NewPublisher(store)
+	publisher, err := sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{})
 	require.NoError(tb, err)
 	return outbox{db, store, publisher}
 }

@@ -44,8 +44,14 @@ type Publisher struct {
 
 var _ message.Publisher = (*Publisher)(nil)
 
+// PublisherConfig configures [NewPublisher]. It has no settings.
+type PublisherConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
+}
+
 // NewPublisher makes no call to the database.
-func NewPublisher(store Store) (*Publisher, error) {
+func NewPublisher(store Store, _ PublisherConfig) (*Publisher, error) {
 	core, err := postgres(store)
 	if err != nil {
 		return nil, err

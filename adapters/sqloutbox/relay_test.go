@@ -36,7 +36,7 @@ func TestBadArguments(t *testing.T) {
 		require.ErrorContains(t, err, "a broker's publisher")
 	}
 	for want, store := range map[string]sqloutbox.Store{"is nil": nil, "needs PostgreSQL": testdb.Empty(t, testdb.SQLite).Open(t, testdb.Options{})} {
-		_, err := sqloutbox.NewPublisher(store)
+		_, err := sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{})
 		require.ErrorContains(t, err, want)
 		_, err = sqloutbox.NewRelay(store, &broker{}, sqloutbox.RelayConfig{})
 		require.ErrorContains(t, err, want)

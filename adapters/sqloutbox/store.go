@@ -6,7 +6,7 @@ import (
 	"github.com/oncemill/oncemill/internal/txstore"
 )
 
-// Store is a *pgxstore.Store, or a *sqlstore.Store on PostgreSQL.
+// Store is a store of package pgxstore, or of sqlstore on PostgreSQL.
 type Store interface {
 	txstore.Holder
 }

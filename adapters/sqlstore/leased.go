@@ -4,11 +4,26 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"log/slog"
 	"time"
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/txstore"
 )
+
+// LeasedConfig configures [NewLeased]. The zero value works.
+type LeasedConfig struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
+	// Schema is that of [Config].
+	Schema string
+
+	// Lease says how long leases last, and what happens when one lapses.
+	Lease dedup.LeaseConfig
+
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
 
 // LeasedStore is a [dedup.Leased] store, for effects outside the database. It is
 // also a [dedup.Pruner], a [dedup.Inspector] and a [dedup.Settler], and holds dead
@@ -26,14 +41,14 @@ type LeasedStore struct {
 // A lease must not wait behind transactions. On PostgreSQL, give it a *sql.DB that
 // no [Store] uses, unless that has no limit on connections; on SQLite, give it
 // another file. Inside a transaction that could block it, Do fails at once.
-func NewLeased(db *sql.DB, dialect Dialect, config Config, lease dedup.LeaseConfig) (*LeasedStore, error) {
-	store, err := New(db, dialect, config)
+func NewLeased(db *sql.DB, dialect Dialect, config LeasedConfig) (*LeasedStore, error) {
+	store, err := New(db, dialect, Config{Schema: config.Schema, Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}
-	lease.Logger = cmp.Or(lease.Logger, config.Logger)
+	config.Lease.Logger = cmp.Or(config.Lease.Logger, config.Logger)
 	leases := txstore.NewLeases(store.core, refuseBlocking(db, dialect))
-	leased, err := dedup.Leased(leases, lease)
+	leased, err := dedup.Leased(leases, config.Lease)
 	if err != nil {
 		return nil, err
 	}
@@ -72,6 +87,6 @@ func (s *LeasedStore) Forget(ctx context.Context, key dedup.Key) (bool, error) {
 }
 
 // Settle implements [dedup.Settler].
-func (s *LeasedStore) Settle(ctx context.Context, key dedup.Key, done bool) (bool, error) {
-	return s.leases.Settle(ctx, key, done)
+func (s *LeasedStore) Settle(ctx context.Context, key dedup.Key, as dedup.Settlement) (bool, error) {
+	return s.leases.Settle(ctx, key, as)
 }

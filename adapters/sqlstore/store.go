@@ -46,6 +46,8 @@ func (d Dialect) schema(name string) (txstore.Schema, error) {
 
 // Config configures [New]. The zero value works.
 type Config struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Schema holds oncemill's tables on PostgreSQL. On SQLite it starts their
 	// names, as in oncemill_processed_events. The default is "oncemill".
 	Schema string

@@ -111,7 +111,7 @@ func TestImportTakesTheConsumersRuleAndSNSEnvelopes(t *testing.T) {
 	notification := fmt.Sprintf(`{"Type":"Notification","MessageId":"sns-1","TopicArn":"arn:aws:sns:us-east-1:123456789012:t","Message":%q}`, order)
 	dead := w.queue("dead", nil)
 
-	for flags, want := range map[string]string{"--raw=false": order, "--raw": notification} {
+	for flags, want := range map[string]string{"--keep-sns-envelope=false": order, "--keep-sns-envelope": notification} {
 		w.send(dead, strings.Clone, notification)
 		w.importUntil(func() bool { return w.isEmpty(dead) }, "dlq import sqs:dead --consumer orders --key-json order.id --scope-json tenant", flags)
 		preview := w.letters("dlq replay --all --dry-run")

@@ -19,6 +19,8 @@ var errNoActor = errors.New("deadletter: Config.Actor is required for a change, 
 
 // Config configures a [Client]. The zero value can read and import.
 type Config struct {
+	_ [0]func() // not comparable, so it can gain fields of any type
+
 	// Actor is who replays, edits and discards, as the letters' history will
 	// show. Those three fail without it.
 	Actor string
@@ -132,12 +134,6 @@ func (c *Client) Discard(ctx context.Context, selection Selection, reason string
 		discarded += n
 	}
 	return discarded, nil
-}
-
-// Workers returns how many workers are running each consumer that has any. One
-// that was killed is counted for up to 10 seconds more.
-func (c *Client) Workers(ctx context.Context) (map[string]int, error) {
-	return c.letters.Workers(ctx)
 }
 
 func idsOf(batch []letters.Letter) []int64 {

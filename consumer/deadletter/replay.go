@@ -50,7 +50,7 @@ type ReplayConfig struct {
 	Topic     string
 
 	// WorkerWait is how long a consumer may have no worker before its letters
-	// are given up. The default is 30 seconds.
+	// are left parked. The default is 30 seconds.
 	WorkerWait time.Duration
 
 	// OnNoWorker is called when that wait begins, and OnResult once for each

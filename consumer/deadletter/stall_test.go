@@ -20,7 +20,7 @@ func TestAStoreThatNeverAnswersIsUnavailable(t *testing.T) {
 
 		// The only connection is taken for as long as the client would wait.
 		_, err = store.Do(t.Context(), dedup.Request{Key: dedup.Key{Consumer: "billing", ID: "7"}}, func(context.Context) (dedup.Result, error) {
-			_, err := client.Workers(t.Context())
+			_, err := client.History(t.Context(), 1)
 			require.ErrorIs(t, err, dedup.ErrUnavailable)
 			require.ErrorIs(t, client.Edit(t.Context(), 1, nil), dedup.ErrUnavailable)
 			return dedup.Result{}, nil

@@ -111,7 +111,7 @@ func TestTheStateMayHoldDerivedKeys(t *testing.T) {
 
 func leased(t *testing.T, db *testdb.DB, hold bool) dedup.Store {
 	t.Helper()
-	store, err := sqlstore.NewLeased(db.SQL, db.Dialect(), sqlstore.Config{Schema: db.Schema}, dedup.LeaseConfig{Hold: hold})
+	store, err := sqlstore.NewLeased(db.SQL, db.Dialect(), sqlstore.LeasedConfig{Schema: db.Schema, Lease: dedup.LeaseConfig{Hold: hold}})
 	require.NoError(t, err)
 	return store
 }

@@ -53,7 +53,7 @@ func TestOnlyARefusalFreesAKeyUnderHold(t *testing.T) {
 		}
 		require.EqualValues(t, 2, f.runs.Load())
 
-		_, err := store.Settle(t.Context(), dedup.Key{Consumer: "orders-api", Scope: "user-1", ID: "504"}, true)
+		_, err := store.Settle(t.Context(), dedup.Key{Consumer: "orders-api", Scope: "user-1", ID: "504"}, dedup.Settlement{Done: true})
 		require.NoError(t, err)
 		api.try(call{key: "504"}).problem(t, http.StatusInternalServerError, "response_lost")
 	})

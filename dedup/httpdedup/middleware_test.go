@@ -121,7 +121,7 @@ func TestStoredFormat(t *testing.T) {
 func TestOutboxEventsOfAKeyThatIsUsedAgainAreDistinct(t *testing.T) {
 	each(t, testdb.Postgres, func(t *testing.T, f *fixture) {
 		store, key := f.store.(testdb.Store), dedup.Key{Consumer: "orders-api", Scope: "user-1", ID: "k"}
-		outbox, err := sqloutbox.NewPublisher(store)
+		outbox, err := sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{})
 		require.NoError(t, err)
 		publish := func(ctx context.Context) (bool, error) {
 			for _, uuid := range []string{"", key.ID, "own"} {

@@ -28,7 +28,7 @@ func newOrderAPI(store *pgxstore.Store) http.Handler {
 		Scope:    httpdedup.SingleTenant, // an API with accounts returns the authenticated one
 	}))
 	mux := http.NewServeMux()
-	mux.Handle("POST /orders", once(orderAPI{outbox: must.Get(sqloutbox.NewPublisher(store))}))
+	mux.Handle("POST /orders", once(orderAPI{outbox: must.Get(sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{}))}))
 	return mux
 }
 

@@ -97,7 +97,7 @@ func (in *incident) deploy(ctx context.Context, r release, meanwhile func(contex
 		Topic:      queue,
 		Subscriber: subscriber,
 		Handle:     consumer.JSON(func(ctx context.Context, c credit) error { return book(ctx, sqlstore.Tx(ctx), c, r) }),
-		Retry:      consumer.Retry{MaxAttempts: 2, InitialDelay: 100 * time.Millisecond},
+		Retry:      consumer.Retry{MaxAttempts: 2, Backoff: 100 * time.Millisecond},
 	})
 	if err != nil {
 		return err

@@ -88,7 +88,7 @@ func main() {
 		must.Do(publisher.Publish("orders", msg))
 	}
 
-	shop := shop{outbox: must.Get(sqloutbox.NewPublisher(store))}
+	shop := shop{outbox: must.Get(sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{}))}
 	relay := must.Get(sqloutbox.NewRelay(store, publisher, sqloutbox.RelayConfig{}))
 
 	worker := must.Get(consumer.New(store, consumer.Config{}))

@@ -47,10 +47,10 @@ type handlers struct {
 func handler(topic string, from message.Subscriber, handle func(context.Context, event) error) consumer.Handler {
 	return consumer.Handler{
 		Name: topic, Topic: topic, Subscriber: from, Handle: consumer.JSON(handle),
-		Entity:     func(msg *message.Message) string { return gjson.GetBytes(msg.Payload, "Account").Raw },
-		BlockGroup: true,
-		Timeout:    handlerTimeout,
-		Retry:      consumer.Retry{MaxAttempts: 3, InitialDelay: 100 * time.Millisecond, MaxDelay: time.Second, MaxDeliveries: 20},
+		Entity:           func(msg *message.Message) string { return gjson.GetBytes(msg.Payload, "Account").Raw },
+		BlockOrderingKey: true,
+		Timeout:          handlerTimeout,
+		Retry:            consumer.Retry{MaxAttempts: 3, Backoff: 100 * time.Millisecond, MaxBackoff: time.Second, MaxDeliveries: 20},
 	}
 }
 

@@ -115,7 +115,7 @@ func (j workerJob) serve(ctx context.Context, pool *pgxpool.Pool, brokers *clien
 		return err
 	}
 	worker, workerErr := consumer.New(guarded, consumer.Config{})
-	outbox, outboxErr := sqloutbox.NewPublisher(store)
+	outbox, outboxErr := sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{})
 	relay, relayErr := sqloutbox.NewRelay(store, brokers, sqloutbox.RelayConfig{LeaseDuration: lease, PollInterval: time.Second / 2, MaxBackoff: time.Second})
 	fromSQS, sqsErr := awssqs.NewSubscriber(brokers.sqs, awssqs.SubscriberConfig{VisibilityTimeout: lease})
 	fromPubSub, pubSubErr := gcppubsub.NewSubscriber(brokers.pubSub, gcppubsub.SubscriberConfig{AckDeadline: lease})

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/display"
 	"github.com/oncemill/oncemill/internal/envelope"
 	"github.com/oncemill/oncemill/internal/identity"
 	"github.com/oncemill/oncemill/internal/packing"
@@ -107,8 +108,8 @@ func resendAdvice(source identity.Source) string {
 }
 
 func (a *app) printExplanation(e explanation) error {
-	a.field("Key", cmp.Or(visible(string(e.Key)), "(none)"))
-	a.field("Scope", visible(string(e.Scope)))
+	a.field("Key", cmp.Or(display.Visible(string(e.Key)), "(none)"))
+	a.field("Scope", display.Visible(string(e.Scope)))
 	a.field("From", e.Source)
 	a.field("Why", e.Why)
 	if !e.JSON {

@@ -15,14 +15,14 @@ import (
 
 // importFlags are shared by import and replay --from.
 type importFlags struct {
-	rule ruleFlags
-	raw  bool
-	idle time.Duration
+	rule         ruleFlags
+	keepEnvelope bool
+	idle         time.Duration
 }
 
 func (f *importFlags) register(cmd *cobra.Command) {
 	f.rule.register(cmd)
-	cmd.Flags().BoolVar(&f.raw, "raw", false, "keep SNS envelopes, for a consumer that opens them itself")
+	cmd.Flags().BoolVar(&f.keepEnvelope, "keep-sns-envelope", false, "keep SNS envelopes, for a consumer that opens them itself")
 	cmd.Flags().DurationVar(&f.idle, "idle", 5*time.Second, "how long a queue must give nothing to count as empty")
 }
 
@@ -45,8 +45,8 @@ and repeated.
 SOURCE is an SQS queue's URL or ARN, sqs:NAME, projects/PROJECT/subscriptions/ID,
 a file that export wrote, or - for standard input.
 
-If the consumer has a key or scope function, describe it with the --key and
---scope flags. They inform the preview; a worker applies its own rule at replay.`,
+If the consumer has a key or scope function, describe it with the --key-* and
+--scope-* flags. They inform the preview; a worker applies its own rule at replay.`,
 		Example: `  oncemill dlq import sqs:orders-dlq --consumer billing
   oncemill dlq import projects/shop/subscriptions/orders-dead --consumer billing --key-json order.id
   oncemill dlq import letters.jsonl`,
@@ -55,7 +55,7 @@ If the consumer has a key or scope function, describe it with the --key and
 	cmd.RunE = a.action(func(ctx context.Context, args []string) error {
 		q, err := parseQueue(args[0])
 		if q == nil && err == nil {
-			err = refuseWithout(cmd, "a broker's queue", "raw", "idle")
+			err = refuseWithout(cmd, "a broker's queue", "keep-sns-envelope", "idle")
 		}
 		if err != nil {
 			return err
@@ -115,7 +115,7 @@ func (a *app) importQueue(ctx context.Context, client *deadletter.Client, q queu
 	if err := (dedup.Key{Consumer: consumer, ID: "any"}).Validate(); err != nil {
 		return "", imported, usageError{err}
 	}
-	from, err := q.source(ctx, a, flags.raw)
+	from, err := q.source(ctx, a, flags.keepEnvelope)
 	if err != nil {
 		return "", imported, err
 	}

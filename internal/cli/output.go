@@ -6,24 +6,24 @@ import (
 	"io"
 	"os"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/oncemill/oncemill/internal/display"
 )
 
 // printf writes one line of a result, made safe for a terminal.
 func (a *app) printf(format string, args ...any) {
-	fmt.Fprintln(a.out, visible(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(a.out, display.Visible(fmt.Sprintf(format, args...)))
 }
 
 // notef writes one line beside the result, to standard error.
 func (a *app) notef(format string, args ...any) {
 	_ = a.out.Flush() // keeps the two streams in order
-	fmt.Fprintln(a.stderr, visible(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(a.stderr, display.Visible(fmt.Sprintf(format, args...)))
 }
 
 // reportf writes one line that is part of a result, unless that is in JSON.
@@ -41,7 +41,7 @@ func (a *app) emit(value any) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(a.out, escape(string(line), func(character string) (escaped string) {
+	_, err = fmt.Fprintln(a.out, display.Escape(string(line), func(character string) (escaped string) {
 		for _, unit := range utf16.Encode([]rune(character)) {
 			escaped += fmt.Sprintf(`\u%04x`, unit)
 		}
@@ -67,39 +67,6 @@ func (t jsonText) MarshalJSON() ([]byte, error) {
 		return json.Marshal(map[string][]byte{"base64": []byte(t)})
 	}
 	return json.Marshal(string(t))
-}
-
-// visible spells out, as Go would, whatever a terminal would obey or hide.
-func visible(text string) string {
-	return escape(text, func(character string) string { return strings.Trim(strconv.Quote(character), `"`) })
-}
-
-// escape replaces each character that is not graphic, and each invalid byte.
-func escape(text string, spell func(character string) string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return text
-	}
-	var escaped strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		if invalid := r == utf8.RuneError && size == 1; invalid || !unicode.IsGraphic(r) {
-			escaped.WriteString(spell(text[:size]))
-		} else {
-			escaped.WriteString(text[:size])
-		}
-		text = text[size:]
-	}
-	return escaped.String()
-}
-
-// clip shortens text to a number of characters.
-func clip(text string, limit int) string {
-	for at := range text {
-		if limit--; limit < 0 {
-			return text[:at] + "..."
-		}
-	}
-	return text
 }
 
 // stamp is a time in a column whose heading gives the zone.

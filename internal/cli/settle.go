@@ -67,7 +67,7 @@ func (a *app) settle(ctx context.Context, leases leaseStore, key dedup.Key, done
 		}
 	}
 
-	switch settled, err := leases.Settle(ctx, key, done); {
+	switch settled, err := leases.Settle(ctx, key, dedup.Settlement{Done: done}); {
 	case err != nil:
 		return err
 	case !settled:

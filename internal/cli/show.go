@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/internal/display"
 )
 
 func (a *app) showCommand() *cobra.Command {
@@ -134,14 +135,14 @@ func (a *app) printDossier(d dossier) {
 	a.field("State", stateOf(l))
 	a.field("Verdict", verdictOf(d.preview))
 	a.field("Consumer", l.Key.Consumer)
-	a.field("Scope", visible(l.Key.Scope))
-	a.field("Key", visible(l.Key.ID))
+	a.field("Scope", display.Visible(l.Key.Scope))
+	a.field("Key", display.Visible(l.Key.ID))
 	if l.Key.ID != "" && !l.KeyConfirmed {
 		a.field("", "(a guess, until the consumer applies its own rule at replay)")
 	}
-	a.field("Source", visible(l.Source))
-	a.field("UUID", visible(l.UUID))
-	a.field("Ordering key", visible(l.OrderingKey))
+	a.field("Source", display.Visible(l.Source))
+	a.field("UUID", display.Visible(l.UUID))
+	a.field("Ordering key", display.Visible(l.OrderingKey))
 	a.field("Sent", zoned(l.SentAt))
 	a.field("First failed", zoned(l.FirstFailedAt))
 	a.field("Parked", zoned(l.ParkedAt))
@@ -154,10 +155,10 @@ func (a *app) printDossier(d dossier) {
 
 	var metadata, history []string
 	for _, name := range slices.Sorted(maps.Keys(l.Metadata)) {
-		metadata = append(metadata, visible(name+"="+l.Metadata[name]))
+		metadata = append(metadata, display.Visible(name+"="+l.Metadata[name]))
 	}
 	for _, e := range d.history {
-		history = append(history, visible(qualified(zoned(e.At)+"  "+string(e.Action)+" by "+e.Actor, e.Detail)))
+		history = append(history, display.Visible(qualified(zoned(e.At)+"  "+string(e.Action)+" by "+e.Actor, e.Detail)))
 	}
 	a.field("Metadata", strings.Join(metadata, "\n"))
 	a.field("Payload", string(l.Payload))

@@ -153,7 +153,7 @@ func checkLeases(t *testing.T, open leasetest.Open) {
 	}
 	_, err := retry()
 	require.ErrorIs(t, err, dedup.ErrHeld)
-	settled, err := store.Settle(t.Context(), call("held").Key, false)
+	settled, err := store.Settle(t.Context(), call("held").Key, dedup.Settlement{Done: false})
 	require.NoError(t, err)
 	require.True(t, settled)
 	cents, err := retry()

@@ -60,7 +60,7 @@ func testSQLData(t *testing.T, file string, kinds ...testdb.Kind) {
 // publish puts events in the outbox, under one ordering key.
 func publish(t *testing.T, store testdb.Store, ids ...string) {
 	t.Helper()
-	outbox, err := sqloutbox.NewPublisher(store)
+	outbox, err := sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{})
 	require.NoError(t, err)
 	for _, id := range ids {
 		_, err := dedup.Do(t.Context(), store, call("publish-"+id), func(ctx context.Context) (bool, error) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/internal/display"
 )
 
 const (
@@ -56,7 +57,7 @@ func positive(name, text string) (int64, error) {
 	}
 	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || n < 1 {
-		return 0, badInput("The %s is %q; it must be a whole number, at least 1.", name, clip(text, 40))
+		return 0, badInput("The %s is %q; it must be a whole number, at least 1.", name, display.Clip(text, 40))
 	}
 	return n, nil
 }
@@ -110,7 +111,7 @@ func (q query) selection() (s deadletter.Selection, err error) {
 	for _, text := range q["id"] {
 		id, err := positive("letter's ID", text)
 		if err != nil || id == 0 {
-			return s, badInput("%q is not a letter's ID.", clip(text, 40))
+			return s, badInput("%q is not a letter's ID.", display.Clip(text, 40))
 		}
 		s.IDs = append(s.IDs, id)
 	}
@@ -157,7 +158,7 @@ func (q query) time(name string) (time.Time, error) {
 			return t, nil
 		}
 	}
-	return time.Time{}, badInput("The time in “%s” is %q; write it as 2026-03-01T14:30, in UTC.", name, clip(text, 40))
+	return time.Time{}, badInput("The time in “%s” is %q; write it as 2026-03-01T14:30, in UTC.", name, display.Clip(text, 40))
 }
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }

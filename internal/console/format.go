@@ -3,16 +3,13 @@ package console
 import (
 	"fmt"
 	"html/template"
-	"strconv"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"golang.org/x/text/language"
 	localized "golang.org/x/text/message"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/internal/display"
 )
 
 const day = 24 * time.Hour
@@ -20,7 +17,7 @@ const day = 24 * time.Hour
 // functions are for the templates. None returns markup, so html/template escapes
 // all that a page shows.
 var functions = template.FuncMap{
-	"text":    visible,
+	"text":    display.VisibleLines,
 	"line":    oneLine,
 	"number":  number[int],
 	"total":   number[int64],
@@ -34,37 +31,8 @@ var functions = template.FuncMap{
 	"outcome": outcomeOf,
 }
 
-// visible spells out, as Go would, invalid bytes and the characters that would
-// hide or reorder text. It keeps tabs and line ends.
-func visible(text string) string {
-	var shown strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		invalid := r == utf8.RuneError && size == 1
-		if !invalid && (unicode.IsGraphic(r) || r == '\n' || r == '\t') || strings.HasPrefix(text, "\r\n") {
-			shown.WriteString(text[:size])
-		} else {
-			shown.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return shown.String()
-}
-
 // oneLine is text for a cell of a table.
-func oneLine(text string) string {
-	return strings.NewReplacer("\r", `\r`, "\n", `\n`, "\t", `\t`).Replace(visible(clip(text, 200)))
-}
-
-// clip shortens text to a number of characters.
-func clip(text string, limit int) string {
-	for at := range text {
-		if limit--; limit < 0 {
-			return text[:at] + "…"
-		}
-	}
-	return text
-}
+func oneLine(text string) string { return display.Visible(display.Clip(text, 200)) }
 
 func number[N int | int64](n N) string {
 	return localized.NewPrinter(language.English).Sprintf("%d", int64(n))

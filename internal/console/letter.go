@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/internal/display"
 )
 
 type letterPage struct {
@@ -109,6 +110,6 @@ func viewPayload(title, url string, payload []byte) payloadView {
 	if len(payload) <= maxShownText && brackets <= maxIndentedBrackets && json.Indent(&indented, payload, "", "  ") == nil {
 		view.Kind, payload = "JSON, indented here", indented.Bytes()
 	}
-	view.Text, view.Clipped = clip(string(payload), maxShownText), utf8.RuneCount(payload) > maxShownText
+	view.Text, view.Clipped = display.Clip(string(payload), maxShownText), utf8.RuneCount(payload) > maxShownText
 	return view
 }

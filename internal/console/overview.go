@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/internal/display"
 	"github.com/oncemill/oncemill/internal/txstore"
 )
 
@@ -67,7 +68,7 @@ func (c *console) overview(v *visit) error {
 	name := cmp.Or(v.Form.Get("window"), "24h")
 	i := slices.IndexFunc(windows, func(w window) bool { return w.Name == name })
 	if i < 0 {
-		return badInput("The window is %q; it must be 1h, 24h or 7d.", clip(name, 40))
+		return badInput("The window is %q; it must be 1h, 24h or 7d.", display.Clip(name, 40))
 	}
 	page := overviewPage{Window: windows[i], Windows: windows, CountLimit: txstore.CountLimit}
 	status, err := c.measure(v.Context(), v.client, &page)

@@ -36,7 +36,7 @@ func (c *console) preview(v *visit) error {
 	if err != nil {
 		return err
 	}
-	workers, err := v.client.Workers(v.Context())
+	workers, err := c.letters.Workers(v.Context())
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/internal/display"
 )
 
 var replayID = regexp.MustCompile(`^[A-Z2-7]{1,64}$`)
@@ -45,7 +46,7 @@ func (v *visit) readPace(config *deadletter.ReplayConfig) error {
 	config.Limit = int(min(limit, math.MaxInt32))
 	if text := strings.TrimSpace(v.PostForm.Get("rate")); text != "" {
 		if config.Rate, err = strconv.ParseFloat(text, 64); err != nil || !(config.Rate > 0) || math.IsInf(config.Rate, 0) {
-			return badInput("The rate is %q; it must be a number above 0, such as 20 or 0.5.", clip(text, 40))
+			return badInput("The rate is %q; it must be a number above 0, such as 20 or 0.5.", display.Clip(text, 40))
 		}
 	}
 	return nil

@@ -108,7 +108,7 @@ func holdEndsBySettling(t *testing.T, b Backend) {
 
 		record, _ := lookUp(t, plain, payment.Key)
 		require.Equal(t, dedup.Record{Held: true, Fingerprint: payment.Fingerprint, ProcessedAt: record.ProcessedAt}, record)
-		reports(t, true)(plain.Settle(ctx, payment.Key, done))
+		reports(t, true)(plain.Settle(ctx, payment.Key, dedup.Settlement{Done: done}))
 	}
 
 	record, err := holding.Do(ctx, payment, returning(nil, errTimeout))
@@ -123,8 +123,8 @@ func onlyAHeldKeyIsSettled(t *testing.T, b Backend) {
 	t.Helper()
 	ctx, store := t.Context(), b.Open(dedup.LeaseConfig{Hold: true})
 	settleInVain := func() {
-		reports(t, false)(store.Settle(ctx, payment.Key, true))
-		reports(t, false)(store.Settle(ctx, payment.Key, false))
+		reports(t, false)(store.Settle(ctx, payment.Key, dedup.Settlement{Done: true}))
+		reports(t, false)(store.Settle(ctx, payment.Key, dedup.Settlement{Done: false}))
 	}
 	settleInVain()
 	_, err := store.Do(ctx, payment, func(context.Context) (dedup.Result, error) {
@@ -139,7 +139,7 @@ func onlyAHeldKeyIsSettled(t *testing.T, b Backend) {
 	record, _ := lookUp(t, store, payment.Key)
 	require.Equal(t, "receipt", string(record.Value))
 
-	_, err = store.Settle(ctx, dedup.Key{Consumer: "charge"}, true)
+	_, err = store.Settle(ctx, dedup.Key{Consumer: "charge"}, dedup.Settlement{Done: true})
 	require.ErrorIs(t, err, dedup.ErrNoKey)
 }
 

@@ -102,7 +102,7 @@ func (c *client) perform(ctx context.Context, a action) (string, error) {
 	case release:
 		return answerOf(true, c.leaser.Release(ctx, c.lease))
 	case settleDone, settleNotDone:
-		return answerOf(c.store.Settle(ctx, c.lease.Key, a == settleDone))
+		return answerOf(c.store.Settle(ctx, c.lease.Key, dedup.Settlement{Done: a == settleDone}))
 	case forget:
 		return answerOf(c.store.Forget(ctx, c.lease.Key))
 	default:

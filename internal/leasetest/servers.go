@@ -69,11 +69,11 @@ func SQL(tb testing.TB, db *testdb.DB) Open {
 	tb.Helper()
 	return func(lease dedup.LeaseConfig) Store {
 		if db.Kind == testdb.Pgx {
-			store, err := pgxstore.NewLeased(db.Pool(tb, 2), pgxstore.Config{Schema: db.Schema, Logger: silent}, lease)
+			store, err := pgxstore.NewLeased(db.Pool(tb, 2), pgxstore.LeasedConfig{Schema: db.Schema, Logger: silent, Lease: lease})
 			require.NoError(tb, err)
 			return store
 		}
-		store, err := sqlstore.NewLeased(SQLPool(tb, db, 2), db.Dialect(), sqlstore.Config{Schema: db.Schema, Logger: silent}, lease)
+		store, err := sqlstore.NewLeased(SQLPool(tb, db, 2), db.Dialect(), sqlstore.LeasedConfig{Schema: db.Schema, Logger: silent, Lease: lease})
 		require.NoError(tb, err)
 		return store
 	}

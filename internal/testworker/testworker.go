@@ -56,7 +56,7 @@ func New(tb testing.TB, store dedup.Store, config consumer.Config, handlers ...c
 	require.NoError(tb, err)
 	for _, h := range handlers {
 		h.Name, h.Topic = cmp.Or(h.Name, "billing"), cmp.Or(h.Topic, "orders")
-		h.Retry.InitialDelay = cmp.Or(h.Retry.InitialDelay, time.Millisecond)
+		h.Retry.Backoff = cmp.Or(h.Retry.Backoff, time.Millisecond)
 		if h.Subscriber == nil {
 			h.Subscriber = NewLine()
 		}

@@ -76,9 +76,9 @@ func (l *Leases) Forget(ctx context.Context, key dedup.Key) (bool, error) {
 }
 
 // Settle implements [dedup.Settler].
-func (l *Leases) Settle(ctx context.Context, key dedup.Key, done bool) (bool, error) {
+func (l *Leases) Settle(ctx context.Context, key dedup.Key, as dedup.Settlement) (bool, error) {
 	change := `DELETE FROM {leases}`
-	if done {
+	if as.Done {
 		change = `UPDATE {leases} SET token = '', lapses_at = NULL, expires_at = {now} + retention_us` +
 			l.db.schema.Pick(` * interval '1 microsecond'`, "")
 	}

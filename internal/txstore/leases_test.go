@@ -129,11 +129,11 @@ func onOnePool(t *testing.T, db *testdb.DB) (store, leases dedup.Store) {
 	if db.Kind == testdb.Pgx {
 		pool, config := db.Pool(t, 1), pgxstore.Config{Schema: db.Schema}
 		store, storeErr = pgxstore.New(pool, config)
-		leases, leasesErr = pgxstore.NewLeased(pool, config, dedup.LeaseConfig{})
+		leases, leasesErr = pgxstore.NewLeased(pool, pgxstore.LeasedConfig{Schema: db.Schema})
 	} else {
 		pool, config := leasetest.SQLPool(t, db, 1), sqlstore.Config{Schema: db.Schema}
 		store, storeErr = sqlstore.New(pool, db.Dialect(), config)
-		leases, leasesErr = sqlstore.NewLeased(pool, db.Dialect(), config, dedup.LeaseConfig{})
+		leases, leasesErr = sqlstore.NewLeased(pool, db.Dialect(), sqlstore.LeasedConfig{Schema: db.Schema})
 	}
 	require.NoError(t, errors.Join(storeErr, leasesErr))
 	return store, leases

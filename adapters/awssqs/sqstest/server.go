@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -24,8 +23,7 @@ const (
 
 // Config configures a [Server]. The zero value works.
 type Config struct {
-	// Port is the port to listen on at 127.0.0.1. Zero picks a free one.
-	Port int
+	_ [0]func() // not comparable, so it can gain fields of any type
 
 	// Seed decides where faults strike: the same seed and the same sequence of
 	// calls meet the same faults.
@@ -50,10 +48,10 @@ type Server struct {
 	calls     map[string]int
 }
 
-// NewServer starts a server with no queues and no faults. The caller must
-// close it.
+// NewServer starts a server on a free port of 127.0.0.1, with no queues and no
+// faults. The caller must close it.
 func NewServer(config Config) (*Server, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(config.Port)))
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("sqstest: %w", err)
 	}

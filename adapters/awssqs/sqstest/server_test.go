@@ -115,12 +115,10 @@ func TestCloseEndsPolls(t *testing.T) {
 	require.Error(t, await(t, results).err)
 }
 
-func TestListensOnLoopbackAtTheGivenPort(t *testing.T) {
+func TestListensOnLoopback(t *testing.T) {
 	t.Parallel()
 	address := netip.MustParseAddrPort(strings.TrimPrefix(newServer(t).URL(), "http://"))
 	assert.True(t, address.Addr().IsLoopback())
-	_, err := sqstest.NewServer(sqstest.Config{Port: int(address.Port())})
-	require.ErrorContains(t, err, address.String(), "the port is taken")
 }
 
 func TestSetupIsNeitherCountedNorFaulted(t *testing.T) {
