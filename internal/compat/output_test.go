@@ -28,7 +28,7 @@ func TestJSONOutput(t *testing.T) {
 		"dlq list --all", "dlq show 2", "dlq show 3", "dlq summary --all", "dlq export --all", "dlq replay 1 --dry-run",
 		"dlq edit 1 -", "dlq discard 1 --yes", "dlq import testdata/v1/letters.jsonl",
 		"keys explain --uuid u", "keys show paid --consumer calls", "keys show held --consumer calls",
-		"keys settle held --consumer calls --done --yes", "keys forget held --consumer calls --yes",
+		"keys settle held --consumer calls --done --yes", "keys forget held --consumer calls --keys leases --yes",
 	} {
 		var stdout, stderr strings.Builder
 		args := append(strings.Fields(command), "--json", "--store", db.URL, "--schema", db.Schema)

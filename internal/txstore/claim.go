@@ -31,8 +31,9 @@ var errPrunedMeanwhile = errors.New("oncemill: the key was pruned as it was bein
 type Claim struct {
 	Insert Statement
 
-	// Wait bounds the wait for other transactions. On PostgreSQL, Insert sees to
-	// that itself.
+	// Wait bounds the wait for a copy. On PostgreSQL, Insert sees to that itself,
+	// but a lock on the whole table is met before it runs: a driver gives that
+	// [Timeout] more, and the store then counts as unavailable.
 	Wait time.Duration
 
 	store  *Store
