@@ -13,3 +13,11 @@ func TestAnEndlessPayloadIsRefusedInBoundedMemory(t *testing.T) {
 		return err
 	})
 }
+
+func TestEndlessCredentialsAreRefusedInBoundedMemory(t *testing.T) {
+	a := &app{stdin: testmem.Endless('x')}
+	testmem.Refuses(t, 10<<20, "over the limit of 1 MiB", func() error {
+		_, err := a.credentials(t.Context(), "-")
+		return err
+	})
+}

@@ -1,0 +1,28 @@
+package console
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/oncemill/oncemill/internal/testmem"
+)
+
+func TestAnEndlessFormIsRefusedInBoundedMemory(t *testing.T) {
+	for _, c := range []struct {
+		pattern, contentType, want string
+		budget                     int
+	}{
+		{"POST /discard", "application/x-www-form-urlencoded", "limit of 64 KiB", 1 << 20},
+		{"POST /letters/{id}/edit", "application/x-www-form-urlencoded", "16 MiB", 100 << 20},
+		{"POST /letters/{id}/edit", "multipart/form-data; boundary=b", "16 MiB", 100 << 20},
+	} {
+		start := strings.NewReader("--b\r\nContent-Disposition: form-data; name=file; filename=payload\r\n\r\n")
+		request := httptest.NewRequest(http.MethodPost, "/", io.MultiReader(start, testmem.Endless('x')))
+		request.Pattern = c.pattern
+		request.Header.Set("Content-Type", c.contentType)
+		testmem.Refuses(t, c.budget, c.want, (&visit{Request: request, w: httptest.NewRecorder()}).parse)
+	}
+}
