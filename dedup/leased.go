@@ -10,6 +10,7 @@ import (
 	mathrand "math/rand/v2"
 	"time"
 
+	"github.com/oncemill/oncemill/internal/grouping"
 	"github.com/oncemill/oncemill/internal/keylock"
 )
 
@@ -86,6 +87,9 @@ func (s *leased) Do(ctx context.Context, req Request, fn func(context.Context) (
 	}
 	if outer, ok := ctx.Value(ownerKey{s, req.Key}).(*owner); ok && !outer.ended.Load() {
 		return Record{}, errOwnLease
+	}
+	if err := grouping.Leave(ctx); err != nil { // or the group could cancel fn, with its outcome unknown
+		return Record{}, err
 	}
 
 	waiting, cancel := context.WithTimeoutCause(ctx, cmp.Or(req.Wait, defaultLeaseWait), ErrInProgress)

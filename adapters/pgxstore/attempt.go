@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"strings"
 	"sync"
 
@@ -25,6 +26,8 @@ var (
 	errReturned = fmt.Errorf("pgxstore: the handler has returned: %w", pgx.ErrTxClosed)
 	errBusy     = errors.New("pgxstore: the transaction is busy with a statement, or with rows or batch results that were left open")
 	errEnded    = errors.New("pgxstore: the transaction was ended or aborted by SQL or through its raw connection")
+
+	errEncoderPanicked = errors.New("pgxstore: encoding a queued argument panicked")
 )
 
 // attempt implements [txstore.Attempt]. The handler borrows the connection for
@@ -135,7 +138,7 @@ func (a *attempt) send(ctx context.Context, queue []queued, commit bool) (*queue
 		})
 	}
 
-	results := a.raw.SendBatch(ctx, batch)
+	results := a.sendBatch(ctx, batch)
 	for i := range queue {
 		if _, err := results.Exec(); err != nil {
 			_ = results.Close() // it repeats err
@@ -143,6 +146,18 @@ func (a *attempt) send(ctx context.Context, queue []queued, commit bool) (*queue
 		}
 	}
 	return nil, results.Close()
+}
+
+// sendBatch turns a panic in an argument's encoder into an error. In a group, this
+// goroutine may be a neighbour's or the leader's.
+func (a *attempt) sendBatch(ctx context.Context, batch *pgx.Batch) (results pgx.BatchResults) {
+	defer func() {
+		if value := recover(); value != nil {
+			_ = a.pgConn().Close(ctx) // pgx has left it locked
+			results = failed(fmt.Errorf("%w: %v\n\n%s", errEncoderPanicked, value, debug.Stack()))
+		}
+	}()
+	return a.raw.SendBatch(ctx, batch)
 }
 
 func (a *attempt) blame(refused *queued) {
@@ -208,6 +223,7 @@ func (a *attempt) Commit(ctx context.Context) error {
 	var refused *queued
 	refused, a.failure = a.send(ctx, a.queue, true)
 	_, unsent := errors.AsType[pgx.ErrPreprocessingBatch](a.failure)
+	unsent = unsent || isBadArgument(a.failure)
 	if unsent || txstore.SQLState(a.failure) != "" {
 		a.blame(refused)
 	}
@@ -243,5 +259,5 @@ func (a *attempt) End(ctx context.Context) txstore.Ending {
 // it closes a connection that was in good order.
 func isBadArgument(err error) bool {
 	batch, ok := errors.AsType[pgx.ErrPreprocessingBatch](err)
-	return ok && strings.HasPrefix(batch.Error(), "error preprocessing batch (build)")
+	return ok && strings.HasPrefix(batch.Error(), "error preprocessing batch (build)") || errors.Is(err, errEncoderPanicked)
 }

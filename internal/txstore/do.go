@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/grouping"
 )
 
 const (
@@ -173,6 +174,7 @@ func Detach(ctx context.Context) (context.Context, context.CancelFunc) {
 type run struct {
 	tx    Attempt
 	ended atomic.Bool
+	turn  grouping.Turn // if the transaction is shared
 }
 
 type runKey struct{ store *Store }

@@ -49,8 +49,6 @@ const (
 		LATERAL (SELECT * FROM {processed_events} WHERE consumer = $1 AND scope = $2 AND id = known.id LIMIT 1) e`
 )
 
-var errSlowGroup = errors.New("oncemill: the handler held up the others in its transaction, and will run again alone")
-
 // leader runs one group. There are no savepoints between its members: they would
 // cost every message more than re-runs cost the few whose neighbour fails. So the
 // transaction commits only if every member that it claimed has succeeded.
@@ -151,7 +149,7 @@ func (l *leader) turn(i int, deadline <-chan time.Time) bool {
 
 	run := &run{tx: l.tx.Turn()}
 	defer run.ended.Store(true)
-	ctx, cancel := context.WithCancelCause(m.ctx)
+	ctx, cancel := context.WithCancelCause(run.turn.Context(m.ctx))
 	defer cancel(nil)
 	began := time.Now()
 	m.orders <- order{kind: takeTurn, ctx: run.tx.Context(context.WithValue(ctx, runKey{l.Store}, run)), results: l.results}
@@ -159,9 +157,12 @@ func (l *leader) turn(i int, deadline <-chan time.Time) bool {
 	var r result
 	select {
 	case r = <-l.results:
+		if !run.turn.Pass() {
+			r.err = grouping.ErrAlone
+		}
 	case <-deadline:
-		cancel(errSlowGroup)
-		r.err = errSlowGroup
+		r.err = grouping.Leave(ctx)
+		cancel(r.err)
 	}
 	l.report.Calls++
 	l.report.Spent += time.Since(began)
@@ -193,7 +194,7 @@ func (l *leader) failed(i int, err error) {
 	switch {
 	case trouble.Contended:
 		l.scatter(true)
-	case errors.Is(err, errSlowGroup), trouble.Exposed:
+	case errors.Is(err, grouping.ErrAlone), trouble.Exposed:
 		l.report.Ending = grouping.Conflicted
 		l.disband(i, order{kind: rejoinAlone})
 	case trouble.Refused:
