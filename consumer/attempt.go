@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
 )
 
 var (
@@ -39,11 +40,11 @@ func (r *runner) attempt(ctx context.Context, j job) (ran bool, err error) {
 	err = r.limits.run(r.active, alone, func() error {
 		handle := r.Handle
 		if alone && r.letters != nil {
+			defer r.survived(j.suspect) // after an error too, which may be only a lost reply
 			crashed, err := r.expectCrash(j.suspect)
 			if err != nil {
 				return err
 			}
-			defer r.survived(j.suspect)
 			if crashed {
 				// It still goes through the chain: it may have committed first.
 				handle = func(*message.Message) error { return errCrashed }
@@ -59,8 +60,9 @@ func (r *runner) attempt(ctx context.Context, j job) (ran bool, err error) {
 }
 
 func (r *runner) expectCrash(key dedup.Key) (crashed bool, err error) {
+	count := letters.NewCount(key)
 	err = r.withLetters(func(ctx context.Context) (err error) {
-		crashed, err = r.letters.ExpectCrash(ctx, key)
+		crashed, err = r.letters.ExpectCrash(ctx, count)
 		return err
 	})
 	return crashed, err

@@ -121,3 +121,16 @@ func TestATaskThatFailsEndsRun(t *testing.T) {
 	require.NoError(t, worker.AddTask("relay", func(context.Context) error { return errBug }))
 	require.ErrorIs(t, worker.Run(t.Context()), errBug)
 }
+
+func TestClosingTheSubscriberLetsRunningHandlersFinish(t *testing.T) {
+	db, store := newStore(t, testdb.Pgx)
+	sub, g := subscribeSQS(t, newQueue(t, 1, nil).Client(), awssqs.SubscriberConfig{}), newGate()
+	worker := testworker.Start(t, store, consumer.Config{}, consumer.Handler{Subscriber: sub, Handle: g.handle, Retry: consumer.Retry{MaxAttempts: 1}})
+	testworker.Receive(t, g.entered)
+	require.NoError(t, sub.Close())
+	close(g.open)
+
+	require.ErrorContains(t, worker.Wait(t), "the subscriber closed its channel")
+	assert.Equal(t, eventIDs(1), db.Ledger(t))
+	assert.Empty(t, openLetters(t, store))
+}

@@ -84,6 +84,31 @@ func TestALostCommitIsResolvedWithoutANack(t *testing.T) {
 	})
 }
 
+func TestALostReplyFromTheLetterStoreIsNotCountedTwice(t *testing.T) {
+	start := func(t *testing.T, cutAfter string, handle message.NoPublishHandlerFunc) (*testdb.DB, *testworker.Line) {
+		t.Helper()
+		db, _ := newStore(t, testdb.Pgx)
+		proxied, proxy := db.Proxied(t)
+		line := testworker.NewLine()
+		testworker.Start(t, proxied.Open(t, testdb.Options{}), consumer.Config{}, consumer.Handler{
+			Subscriber: line, Handle: handle, Retry: consumer.Retry{MaxAttempts: 2, Backoff: time.Millisecond},
+		})
+		proxy.CutCommitAfter(faultproxy.AfterCommit, cutAfter)
+		return db, line
+	}
+
+	t.Run("as a crash", func(t *testing.T) {
+		db, line := start(t, "crashes = f.crashes +", testworker.Apply)
+		assert.True(t, testworker.Acked(t, line.Send(t, testworker.Event("7"), consumer.Delivery{Attempt: 16})))
+		assert.Equal(t, []string{"7"}, db.Ledger(t))
+	})
+	t.Run("as an attempt", func(t *testing.T) {
+		db, line := start(t, "attempts = f.attempts +", func(*message.Message) error { return errBug })
+		assert.False(t, line.Deliver(t, testworker.Event("7")))
+		assert.Equal(t, 1, countedFailures(t, db))
+	})
+}
+
 func TestAMessageThatKillsItsConnectionCannotStopTheWorker(t *testing.T) {
 	_, store := newStore(t, testdb.Pgx)
 	line := testworker.NewLine()

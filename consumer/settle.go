@@ -29,7 +29,8 @@ func (r *runner) handle(msg *message.Message) error {
 	defer endTurn()
 	defer msg.Nack() // unless acked
 
-	ctx, cancel := context.WithCancel(msg.Context())
+	// A subscriber that closes cancels its messages, which is no failure of theirs.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(msg.Context()))
 	defer cancel()
 	defer context.AfterFunc(r.alive, func() {
 		cancel()
@@ -108,8 +109,9 @@ func (r *runner) failed(ctx context.Context, msg *message.Message, delivery Deli
 	}
 
 	var failures letters.Failures
+	count := letters.NewCount(counted)
 	err := r.withLetters(func(ctx context.Context) (err error) {
-		failures, err = r.letters.CountFailure(ctx, counted, cause)
+		failures, err = r.letters.CountFailure(ctx, count, cause)
 		return err
 	})
 	if err != nil {

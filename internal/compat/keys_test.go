@@ -136,6 +136,7 @@ func call(id string) dedup.Request {
 func writeLeases(t *testing.T, open leasetest.Open) {
 	t.Helper()
 	useKeys(t, open(dedup.LeaseConfig{}), false)
+	writePruneMark(t, open(dedup.LeaseConfig{}))
 	_, err := dedup.Do(t.Context(), open(dedup.LeaseConfig{Hold: true}), call("held"), func(context.Context) (int, error) {
 		return 0, io.ErrUnexpectedEOF
 	})
@@ -147,6 +148,7 @@ func checkLeases(t *testing.T, open leasetest.Open) {
 	store := open(dedup.LeaseConfig{})
 	require.NoError(t, store.Check(t.Context()))
 	useKeys(t, store, true)
+	checkPruneMark(t, store)
 
 	retry := func() (int, error) {
 		return dedup.Do(t.Context(), store, call("held"), func(context.Context) (int, error) { return 7, nil })

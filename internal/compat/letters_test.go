@@ -12,6 +12,7 @@ import (
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
 	"github.com/oncemill/oncemill/internal/testdb"
 	"github.com/oncemill/oncemill/internal/testworker"
 )
@@ -108,6 +109,17 @@ func checkLetters(t *testing.T, db *testdb.DB, store testdb.Store) {
 	require.Equal(t, len(letterKeys)+1, db.Int(t, "SELECT count(*) FROM "+db.Table("dead_letters")), "only the new event is a new letter")
 	replay(t, store, 1, 2)
 	require.Equal(t, []string{"corrected", "open"}, db.Ledger(t))
+}
+
+// A letter that got another new key in a later release would be applied again.
+func TestNewKeysOfLetters(t *testing.T) {
+	conflict := letters.New(newEvent("conflict"), dedup.Key{Consumer: "billing", Scope: "tenant", ID: "conflict"}, true)
+	keyless := letters.New(newEvent("keyless"), dedup.Key{Consumer: "billing"}, true)
+	conflict.NewKey, keyless.NewKey = true, true
+	onlyGrows(t, "new-keys.txt", []string{
+		"conflict " + conflict.IDToRun(letters.Judgement{Verdict: letters.Conflict}),
+		"keyless " + keyless.IDToRun(letters.Judgement{Verdict: letters.Unverifiable, Reason: letters.NoKey}),
+	})
 }
 
 func TestExportedLetters(t *testing.T) {

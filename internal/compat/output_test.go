@@ -3,6 +3,7 @@ package compat
 import (
 	"encoding/json"
 	"fmt"
+	"go/build"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -57,6 +58,22 @@ func collectFields(fields map[string]bool, path string, value gjson.Result) {
 	default:
 		fields[fmt.Sprint(path, " ", value.Type)] = true
 	}
+}
+
+// TestJSONNames also holds the fields that only some letters and keys have, in the
+// output and in exported files.
+func TestJSONNames(t *testing.T) {
+	tag, names := regexp.MustCompile(`json:"(\w+)`), map[string]bool{}
+	for _, dir := range []string{"consumer/deadletter", "internal/cli"} {
+		pkg, err := build.ImportDir(filepath.Join(checkout, dir), 0)
+		require.NoError(t, err)
+		for _, file := range pkg.GoFiles {
+			for _, match := range tag.FindAllStringSubmatch(readText(t, filepath.Join(pkg.Dir, file)), -1) {
+				names[pkg.Name+" "+match[1]] = true
+			}
+		}
+	}
+	onlyGrows(t, "json-names.txt", slices.Sorted(maps.Keys(names)))
 }
 
 func TestConsoleRoutes(t *testing.T) {

@@ -31,8 +31,10 @@ func testSQLData(t *testing.T, file string, kinds ...testdb.Kind) {
 		db := testdb.New(t, kinds[0])
 		store := db.Open(t, testdb.Options{})
 		useKeys(t, store, false)
+		writePruneMark(t, store)
 		writeLeases(t, leasetest.SQL(t, db))
 		writeLetters(t, store)
+		require.False(t, failOnce(t, store))
 		if db.Kind != testdb.SQLite {
 			publish(t, store, "first", "second")
 		}
@@ -48,8 +50,10 @@ func testSQLData(t *testing.T, file string, kinds ...testdb.Kind) {
 			require.Zero(t, pruned)
 
 			useKeys(t, store, true)
+			checkPruneMark(t, store)
 			checkLeases(t, leasetest.SQL(t, db))
 			checkLetters(t, db, store)
+			require.True(t, failOnce(t, store), "the first attempt still counts")
 			if db.Kind != testdb.SQLite {
 				checkOutbox(t, store)
 			}

@@ -6,6 +6,8 @@ CREATE TABLE {failures} (
     attempts        integer NOT NULL,
     -- Runs that began with the message alone in its process, and never ended.
     crashes         integer NOT NULL,
+    -- Names the latest addition to either count, so that repeating it adds nothing.
+    last_count      bigint NOT NULL,
     first_error     bytea,
     first_failed_at timestamptz NOT NULL,
     expires_at      timestamptz NOT NULL,

@@ -6,6 +6,8 @@ CREATE TABLE {failures} (
     attempts        INTEGER NOT NULL,
     -- Runs that began with the message alone in its process, and never ended.
     crashes         INTEGER NOT NULL,
+    -- Names the latest addition to either count, so that repeating it adds nothing.
+    last_count      INTEGER NOT NULL,
     first_error     BLOB,
     first_failed_at INTEGER NOT NULL,
     expires_at      INTEGER NOT NULL,
