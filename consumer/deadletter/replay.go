@@ -45,7 +45,8 @@ type ReplayConfig struct {
 
 	// Publisher and Topic, if set, take the letters in place of a worker. This is
 	// for consumers on the bare middleware. A letter closes once it is published,
-	// and on a topic it reaches every subscription.
+	// and on a topic it reaches every subscription. A new key travels as
+	// deduplication_id, so NewKey then needs a consumer with the default key.
 	Publisher message.Publisher
 	Topic     string
 

@@ -11,6 +11,11 @@ import (
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
+// ownKeyRule is why a conflict is not republished. Its consumer would find the old
+// key, and ack the message without running it.
+const ownKeyRule = "republishing: a new key travels as deduplication_id, and this consumer reads its key elsewhere: " +
+	"replay the letter to a Worker, or send its event again under another key and discard it"
+
 // republisher replays through a broker, one letter at a time. It publishes before
 // it closes: a crash in between sends a copy, which has the same key.
 type republisher struct{ *replay }
@@ -53,6 +58,10 @@ func (r republisher) publish(ctx context.Context, l *letters.Letter, id string) 
 	}
 	if blocker != 0 {
 		return OutcomeHeldBack, r.letters.LeaveOpen(ctx, l.ID, letters.HeldBack, "", r.actor, fmt.Sprintf("behind letter %d", blocker))
+	}
+
+	if key, _ := dedup.DefaultKey(l.Original()); id != l.Key.ID && l.Key.ID != "" && key != l.Key.ID {
+		return OutcomeFailed, r.letters.LeaveOpen(ctx, l.ID, letters.Failed, "", r.actor, ownKeyRule)
 	}
 
 	detail := "to " + r.config.Topic

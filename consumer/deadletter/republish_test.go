@@ -55,6 +55,17 @@ func TestARepublishedLetterHasItsKey(t *testing.T) {
 	})
 }
 
+func TestANewKeyIsNotRepublishedToAConsumerThatWouldMissIt(t *testing.T) {
+	f := onSQLite(t)
+	f.deliver(consumer.Handler{Key: dedup.FromJSON("order")},
+		message.NewMessage("a", []byte(`{"order": 1, "cents": 5}`)), message.NewMessage("b", []byte(`{"order": 1, "cents": 7}`)))
+
+	config := to(func(*message.Message) error { return nil })
+	config.NewKey = true
+	assert.Equal(t, outcomes{"failed": 1}, f.replay(config))
+	assert.Contains(t, f.list(all)[0].LastError, "reads its key elsewhere")
+}
+
 func TestALetterThatCannotBePublishedStaysOpenAndHoldsBackItsGroup(t *testing.T) {
 	f := onSQLite(t)
 	f.park(inGroups(events("a1", "a2", "b1"))...)
