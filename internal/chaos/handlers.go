@@ -54,7 +54,7 @@ func handler(topic string, from message.Subscriber, handle func(context.Context,
 	}
 }
 
-// credit fails only after its writes, so that anything short of a rollback shows.
+// credit fails only after its writes.
 func (h *handlers) credit(ctx context.Context, e event) error {
 	pgxstore.Queue(ctx, insertLedger, e.ID)
 	if e.FollowUp {
@@ -74,7 +74,7 @@ func (h *handlers) credit(ctx context.Context, e event) error {
 	if _, err := pgxstore.Tx(ctx).Exec(ctx, update, e.Cents, e.Account); err != nil {
 		return err
 	}
-	return h.meetFate(ctx, e.Fate)
+	return h.meetFate(ctx, e)
 }
 
 func (h *handlers) receive(ctx context.Context, e event) error {
@@ -82,21 +82,27 @@ func (h *handlers) receive(ctx context.Context, e event) error {
 	return nil
 }
 
-func (h *handlers) meetFate(ctx context.Context, f fate) error {
+// meetFate marks a run that fails, which would otherwise pass for a success if it
+// were committed.
+func (h *handlers) meetFate(ctx context.Context, e event) error {
+	fail := func(err error) error {
+		pgxstore.Queue(ctx, `INSERT INTO failed_runs (event) VALUES ($1)`, e.ID)
+		return err
+	}
 	delivery, _ := consumer.DeliveryFromContext(ctx)
-	switch replayed := delivery.BrokerID == ""; {
+	switch f, replayed := e.Fate, delivery.BrokerID == ""; {
 	case f == succeeds:
 		h.springTrap()
 	case f == doomed:
-		return errDoomed
+		return fail(errDoomed)
 	case f == parks && !replayed:
-		return errParks
+		return fail(errParks)
 	case f == errs && h.tossCoin():
 		h.count(erred, 1)
-		return errPassing
+		return fail(errPassing)
 	case f == panics && h.tossCoin():
 		h.count(panicked, 1)
-		panic(errPassing)
+		panic(fail(errPassing))
 	}
 	return nil
 }

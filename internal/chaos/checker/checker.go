@@ -28,6 +28,9 @@ type State struct {
 
 	// Letters has the ID of each event that is an open dead letter.
 	Letters []int64
+
+	// Failed has an event's ID for each row that a run wrote just before it failed.
+	Failed []int64
 }
 
 // Flaw is a way in which the guarantee was broken.
@@ -39,6 +42,7 @@ const (
 	Doubled           Flaw = "doubled events"
 	Reordered         Flaw = "events out of order"
 	Invented          Flaw = "events that nobody sent"
+	NotRolledBack     Flaw = "failed runs that committed"
 	WrongBalance      Flaw = "balances that differ from the ledger"
 	FollowUpLost      Flaw = "lost follow-ups"
 	FollowUpDoubled   Flaw = "doubled follow-ups"
@@ -92,6 +96,9 @@ func Check(sent []Event, state State) Verdict {
 	v.checkRows(events, state.Ledger, Invented, Reordered)
 	v.checkRows(events, state.Receipts, FollowUpInvented, FollowUpReordered)
 	v.checkBalances(events, state)
+	for _, id := range state.Failed {
+		v.add(NotRolledBack, id)
+	}
 	return v
 }
 

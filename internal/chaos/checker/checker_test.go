@@ -40,6 +40,8 @@ func TestCheckFindsPlantedFaults(t *testing.T) {
 	torn, unbooked := stateOf(all, followUps, nil), stateOf(all, followUps, nil)
 	delete(torn.Balances, 8)
 	unbooked.Balances[99] = 1
+	failed := stateOf(all, followUps, ids{3})
+	failed.Failed = ids{3}
 
 	for name, c := range map[string]struct {
 		state checker.State
@@ -59,6 +61,7 @@ func TestCheckFindsPlantedFaults(t *testing.T) {
 		"never sent":                     {stateOf(ids{1, 2, 3, 4, 5, 6}, followUps, nil), flaws{checker.Invented: {6}}},
 		"a row without its money":        {torn, flaws{checker.WrongBalance: {8}}},
 		"money without its row":          {unbooked, flaws{checker.WrongBalance: {99}}},
+		"a failure was committed":        {failed, flaws{checker.NotRolledBack: {3}}},
 		"follow-up lost":                 {stateOf(all, ids{1, 2}, nil), flaws{checker.FollowUpLost: {4}}},
 		"follow-up doubled":              {stateOf(all, ids{1, 2, 4, 4}, nil), flaws{checker.FollowUpDoubled: {4}}},
 		"follow-ups swapped":             {stateOf(all, ids{2, 1, 4}, nil), flaws{checker.FollowUpReordered: {1}}},

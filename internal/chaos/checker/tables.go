@@ -12,6 +12,7 @@ import (
 const Tables = `
 	CREATE TABLE ledger (position bigserial, event bigint NOT NULL);
 	CREATE TABLE receipts (position bigserial, event bigint NOT NULL);
+	CREATE TABLE failed_runs (event bigint NOT NULL);
 	CREATE TABLE balances (account bigint NOT NULL, cents bigint NOT NULL);
 	CREATE INDEX ON balances (account)`
 
@@ -26,6 +27,7 @@ func Read(ctx context.Context, db Querier) (state State, err error) {
 	for sql, ids := range map[string]*[]int64{
 		`SELECT event FROM ledger ORDER BY position`:   &state.Ledger,
 		`SELECT event FROM receipts ORDER BY position`: &state.Receipts,
+		`SELECT event FROM failed_runs`:                &state.Failed,
 		`SELECT (convert_from(payload, 'UTF8')::json->>'ID')::bigint FROM oncemill.dead_letters
 			WHERE closed_at IS NULL AND consumer LIKE 'ledger%'`: &state.Letters,
 	} {
