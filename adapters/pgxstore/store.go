@@ -46,8 +46,9 @@ type Config struct {
 
 	// IdleTimeout is how long a handler may go without a statement before
 	// PostgreSQL ends its transaction, and so how long a frozen process can block
-	// its keys: longer only if its transactions queue for one row, and idle in
-	// turn. The default is 2 minutes; a stricter server's setting stands.
+	// its keys. It blocks them longer if its transactions queue for one row, and
+	// idle in turn, or if it froze halfway through a large statement or result.
+	// The default is 2 minutes; a stricter server's setting stands.
 	IdleTimeout time.Duration
 
 	// Logger defaults to [slog.Default].

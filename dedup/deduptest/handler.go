@@ -1,6 +1,7 @@
 package deduptest
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -46,6 +47,8 @@ type Subject[S any] struct {
 //   - LostCommitReply: the commit succeeds, and is reported as failed.
 //   - LostAck: the consumer is stopped as it commits, and another gets the message.
 //
+// Each delivery has the values of msg's context.
+//
 // The scenarios run one at a time. Each calls setup, which must return the same
 // starting state every time: a new database and new fakes, or the old ones emptied.
 func TestHandler[S any](t *testing.T, msg *message.Message, setup func(*testing.T) Subject[S]) {
@@ -89,7 +92,9 @@ func play[S any](t *testing.T, msg *message.Message, subject Subject[S], scenari
 	require.GreaterOrEqual(t, subject.Timeout, time.Duration(0), "Subject.Timeout must not be negative")
 
 	before := subject.State()
-	tr := newTrial(t.Context(), msg, subject)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(msg.Context()))
+	t.Cleanup(cancel)
+	tr := newTrial(ctx, msg, subject)
 	err := scenario(tr)
 	tr.awaitHandlers()
 	require.NoError(t, err, "the message was not acked")

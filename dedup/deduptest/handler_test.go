@@ -250,3 +250,13 @@ func TestAMistakeFailsInItsScenario(t *testing.T) {
 		})
 	}
 }
+
+func TestTheHandlerGetsTheValuesOfTheMessagesContext(t *testing.T) {
+	type tenantKey struct{}
+	db := testdb.New(t, testdb.SQLite)
+	msg := message.NewMessageWithContext(context.WithValue(t.Context(), tenantKey{}, "acme"), "order-1", nil)
+	deduptest.TestHandler(t, msg, emptied(db, db.Open(t, testdb.Options{}), func(s shop, msg *message.Message) error {
+		require.Equal(t, "acme", msg.Context().Value(tenantKey{}))
+		return write(s, msg)
+	}))
+}

@@ -44,3 +44,9 @@ func TestWhatIsTooLargeIsRefusedInLittleMemory(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEndlessRequestIsNotSentAndTakesLittleMemory(t *testing.T) {
+	client := clientOn(t, &peer{status: http.StatusOK}, httpdedup.TransportConfig{})
+	request := newPost(t.Context(), t, nowhere, testmem.Endless('x'))
+	testmem.Refuses(t, 12<<20, "over MaxBufferBytes", func() error { return roundTrip(client, request).err })
+}
