@@ -36,6 +36,7 @@ type exchange struct {
 	request request
 	claim   dedup.Request
 	keyless bool
+	hasRun  bool
 
 	// These describe the latest run of the handler.
 	response stored.Response
@@ -113,7 +114,10 @@ func (x *exchange) run(ctx context.Context) (dedup.Result, error) {
 		Message:  &message.Message{UUID: key.ID}, // so that no follow-up takes it for its own
 		Reusable: true,
 	})
-	x.keep, x.notKept = false, nil
+	if x.hasRun {
+		ctx = x.request.rewind(ctx)
+	}
+	x.hasRun, x.keep, x.notKept = true, false, nil
 
 	recorder := newRecorder(x.client, x.config.MaxResponseBytes)
 	x.request.lend(ctx, func(r *http.Request) {

@@ -23,7 +23,8 @@ import (
 // The request's context carries the store's transaction, if it has one, and the
 // key for [dedup.KeyFromContext]. The response is held back until the store has
 // kept it: Flush sends nothing, and Hijack fails. A panic frees the key and goes
-// on. The handler may run again after a rollback, on a fresh request and writer.
+// on. The handler may run again after a rollback, on a fresh request and writer,
+// so it must not be a step in a chain that runs only once, such as Gin's Next.
 //
 // Put authentication, authorization and compression outside it, since a replay
 // skips whatever is inside.

@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"os"
 
+	"github.com/go-chi/chi/v5"
+
 	"github.com/oncemill/oncemill/internal/identity"
 )
 
@@ -21,6 +23,7 @@ var errBodyConsumed = errors.New("httpdedup: middleware further out has consumed
 type request struct {
 	arrived *http.Request
 	body    []byte
+	route   *chi.Context // where a chi router further out had got to, if there is one
 }
 
 // readRequest reads the whole body, before a slow client could hold a key or a
@@ -41,9 +44,12 @@ func readRequest(w http.ResponseWriter, r *http.Request, limit int64) (request, 
 		return request{}, errBodyConsumed
 	case err != nil:
 		return request{}, errBodyUnreadable
-	default:
-		return request{arrived: r, body: body}, nil
 	}
+	read := request{arrived: r, body: body}
+	if route := chi.RouteContext(r.Context()); route != nil {
+		read.route = new(*route)
+	}
+	return read, nil
 }
 
 // lend calls use with a copy of the request as it arrived, which is use's to
@@ -58,6 +64,15 @@ func (r request) lend(ctx context.Context, use func(*http.Request)) {
 		}
 	}()
 	use(fresh)
+}
+
+// rewind prepares the context of a second run. chi's routers consume the path in
+// a value that all runs share, so that run would reach another handler.
+func (r request) rewind(ctx context.Context) context.Context {
+	if r.route == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, chi.RouteCtxKey, new(*r.route))
 }
 
 // fingerprint tells requests apart. It is stored, so it can never change.

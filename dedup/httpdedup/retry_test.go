@@ -125,11 +125,26 @@ func TestTimeouts(t *testing.T) {
 }
 
 func TestCallersKeyIsKept(t *testing.T) {
-	for _, name := range []string{"Idempotency-Key", "idempotency-key", "X-Idempotency-Key"} {
+	for _, name := range []string{"Idempotency-Key", "idempotency-key"} {
 		p, req := &peer{status: 200}, newPost(t.Context(), t, nowhere, strings.NewReader("book"))
 		req.Header = http.Header{name: {`"mine"`}}
 		roundTrip(clientOn(t, p, httpdedup.TransportConfig{}), req).fresh(t, 200)
 		require.Equal(t, []http.Header{{name: {`"mine"`}}}, p.headers)
+	}
+}
+
+// An API that found no key in the one header that it reads would apply each retry.
+func TestCallersKeyUnderAnotherNameIsCopied(t *testing.T) {
+	for _, c := range []struct{ read, set string }{
+		{"Idempotency-Key", "X-Idempotency-Key"},
+		{"Idempotency-Key", "idempotency_key"},
+		{"X-Idempotency-Key", "Idempotency-Key"},
+	} {
+		p, req := &peer{status: 502}, newPost(t.Context(), t, nowhere, strings.NewReader("book"))
+		req.Header = http.Header{c.set: {"mine"}}
+		roundTrip(clientOn(t, p, httpdedup.TransportConfig{Header: c.read, MaxAttempts: 2, Backoff: time.Nanosecond}), req).fresh(t, 502)
+		sent := http.Header{c.set: {"mine"}, c.read: {"mine"}}
+		require.Equal(t, []http.Header{sent, sent}, p.headers)
 	}
 }
 

@@ -3,7 +3,9 @@ package httpdedup
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -34,18 +36,25 @@ func WithStep(ctx context.Context, step string) context.Context {
 	return context.WithValue(ctx, stepKey{}, step)
 }
 
-// callersKey reports whether header has a key, in field or in a usual one.
-func callersKey(header http.Header, field string) bool {
-	for name, values := range header {
-		if (strings.EqualFold(name, field) || isKeyHeader(name) && isKeyHeader(field)) && strings.Trim(strings.Join(values, ""), blanks) != "" {
-			return true
+// keyUnder returns the first value in header whose name matches and that is not blank.
+func keyUnder(header http.Header, matches func(name string) bool) string {
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		for _, value := range header[name] {
+			if matches(name) && strings.Trim(value, blanks) != "" {
+				return value
+			}
 		}
 	}
-	return false
+	return ""
 }
 
-// chooseKey returns the key for a request whose caller has set none.
+// chooseKey returns the key for a request that has none in field.
 func chooseKey(req *http.Request, field string) (string, error) {
+	// The API may read only field, and oncemill's server refuses two different keys.
+	if key := keyUnder(req.Header, isKeyHeader); key != "" && isKeyHeader(field) {
+		return key, nil
+	}
+
 	// http.Client builds a redirected request from the caller's, not from ours.
 	if req.Response != nil && req.Response.Request != nil {
 		if key := req.Response.Request.Header.Get(field); key != "" {

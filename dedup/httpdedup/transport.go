@@ -117,7 +117,7 @@ func (t *transport) CloseIdleConnections() {
 // prepare returns a copy of req that has a key and can be sent again.
 func (t *transport) prepare(req *http.Request) (*http.Request, error) {
 	req = req.Clone(req.Context())
-	if !callersKey(req.Header, t.config.Header) {
+	if keyUnder(req.Header, func(name string) bool { return strings.EqualFold(name, t.config.Header) }) == "" {
 		key, err := chooseKey(req, t.config.Header)
 		if err != nil {
 			return nil, err
