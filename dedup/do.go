@@ -9,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/oncemill/oncemill/internal/grouping"
 	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/stored"
 )
@@ -71,9 +72,10 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 }
 
 // isFinal reports an error that a later call would meet too. A held key further
-// in is permanent only until someone settles it.
+// in is permanent only until someone settles it, and a call that has left its
+// group is about to run again.
 func isFinal(err error) bool {
-	return IsPermanent(err) && !errors.Is(err, ErrHeld) &&
+	return IsPermanent(err) && !errors.Is(err, ErrHeld) && !errors.Is(err, grouping.ErrAlone) &&
 		!errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrInProgress) && !errors.Is(err, ErrLeaseLost)
 }
 

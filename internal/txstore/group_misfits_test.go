@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/adapters/pgxstore"
@@ -30,6 +31,7 @@ func TestALeaseIsNeverTakenInAGroup(t *testing.T) {
 					return payments, nil
 				})
 				if err != nil {
+					assert.Error(t, ctx.Err(), "or the handler could act on a failure that is none")
 					return answer(err)
 				}
 				return testdb.Write(ctx, "b")
@@ -43,6 +45,22 @@ func TestALeaseIsNeverTakenInAGroup(t *testing.T) {
 			require.Equal(t, 1, g.db.Int(t, "SELECT count(*) FROM ledger WHERE tx = (SELECT tx FROM ledger WHERE event = 'b')"))
 		})
 	}
+}
+
+func TestLeavingAGroupIsNotRememberedAsAFailure(t *testing.T) {
+	g := newGrouped(t)
+	leases := leasetest.SQL(t, g.db)(dedup.LeaseConfig{})
+	steps := testdb.New(t, testdb.SQLite).Open(t, testdb.Options{})
+	pay := func(ctx context.Context) (int, error) {
+		cents, err := dedup.Do(ctx, leases, dedup.Request{Key: dedup.Key{Consumer: "pay", ID: "b"}}, func(context.Context) (int, error) { return 500, nil })
+		return cents, dedup.Permanent(err)
+	}
+	calls := []*call{event("a", nil), event("b", func(ctx context.Context) error {
+		_, err := dedup.Do(context.WithoutCancel(ctx), steps, dedup.Request{Key: dedup.Key{Consumer: "step", ID: "b"}}, pay)
+		return err
+	})}
+	g.together(calls...)
+	requireSuccess(t, calls...)
 }
 
 type fragile struct{ text string }

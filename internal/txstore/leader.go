@@ -149,7 +149,7 @@ func (l *leader) turn(i int, deadline <-chan time.Time) bool {
 
 	run := &run{tx: l.tx.Turn()}
 	defer run.ended.Store(true)
-	ctx, cancel := context.WithCancelCause(run.turn.Context(m.ctx))
+	ctx, cancel := run.turn.Context(m.ctx)
 	defer cancel(nil)
 	began := time.Now()
 	m.orders <- order{kind: takeTurn, ctx: run.tx.Context(context.WithValue(ctx, runKey{l.Store}, run)), results: l.results}
@@ -162,7 +162,6 @@ func (l *leader) turn(i int, deadline <-chan time.Time) bool {
 		}
 	case <-deadline:
 		r.err = grouping.Leave(ctx)
-		cancel(r.err)
 	}
 	l.report.Calls++
 	l.report.Spent += time.Since(began)
