@@ -189,6 +189,18 @@ func TestConflictsAndUnverifiableLettersStayOpenUnlessAllowed(t *testing.T) {
 	require.Equal(t, []string{"first", "nameless", "reused"}, w.db.Ledger(t))
 }
 
+func TestRepublishingUnderANewKeyWarnsWhoWillMissIt(t *testing.T) {
+	const warning = "A consumer with a key function of its own does not read it"
+	w := onSQLite(t)
+	w.add(parked("a"))
+	preview := func(flags ...string) string {
+		p := w.command("dlq replay --all --dry-run --new-key", flags...).exits(0)
+		return p.stdout.String() + p.stderr.String()
+	}
+	require.Contains(t, preview("--to", w.queue("orders", nil)), warning)
+	require.NotContains(t, preview(), warning)
+}
+
 func TestRepublishingTwiceToAFIFOQueueDeliversTwice(t *testing.T) {
 	onEachStore(t, func(t *testing.T, w *world) {
 		orders := w.queue("orders.fifo", nil)

@@ -54,6 +54,9 @@ func (f *forecast) print(printf func(string, ...any), config deadletter.ReplayCo
 	if config.NewKey {
 		printf("Warning: --new-key applies a conflict beside the event that was processed under its key.")
 	}
+	if config.NewKey && config.Publisher != nil {
+		printf("Warning: the new key travels as deduplication_id. A consumer with a key function of its own does not read it, and would not run the message.")
+	}
 }
 
 // printCounts puts the largest first.
