@@ -9,8 +9,14 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// maxBytes bounds the messages that a relay has in memory, give or take one.
-const maxBytes = 32 << 20
+const (
+	// maxBytes bounds the messages that a relay has in memory, give or take one.
+	maxBytes = 32 << 20
+
+	// maxRetryBytes is the share of retries, so that large refused messages leave
+	// memory for the others.
+	maxRetryBytes = maxBytes / 2
+)
 
 // dispatcher is the state of one call of Run, and belongs to its goroutine.
 // Batches that end during a turn at the database share the next one.
@@ -48,11 +54,11 @@ func (d *dispatcher) turn(ctx, stop context.Context) (more bool, err error) {
 		d.collect(<-d.done)
 	}
 	var (
-		began                 = time.Now()
-		aging                 = d.aging()
-		lanes, retries, bytes = d.room()
-		oldest                time.Duration
-		claimed               []*batch
+		began        = time.Now()
+		aging        = d.aging()
+		all, retries = d.room()
+		oldest       time.Duration
+		claimed      []*batch
 	)
 	err = d.table.schedule(ctx, func(ctx context.Context, tx tx) (err error) {
 		if err := tx.settle(ctx, d.finished); err != nil {
@@ -67,7 +73,7 @@ func (d *dispatcher) turn(ctx, stop context.Context) (more bool, err error) {
 		if err := d.sweep.step(ctx, tx); err != nil {
 			return err
 		}
-		claimed, err = tx.claim(ctx, lanes, retries)
+		claimed, err = tx.claim(ctx, all.lanes, retries.lanes)
 		return err
 	})
 	if err != nil {
@@ -79,7 +85,7 @@ func (d *dispatcher) turn(ctx, stop context.Context) (more bool, err error) {
 		b.leasedAt = began
 	}
 
-	if err := d.table.load(ctx, claimed, bytes); err != nil {
+	if err := d.load(ctx, claimed, all, retries); err != nil {
 		d.finished = claimed
 		return false, err
 	}
@@ -93,20 +99,42 @@ func (d *dispatcher) turn(ctx, stop context.Context) (more bool, err error) {
 	return more, nil
 }
 
-// room says how many lanes may be claimed, how many of those may be failing,
-// and how many bytes may be loaded.
-func (d *dispatcher) room() (lanes, retries, bytes int) {
-	lanes, retries, bytes = d.relay.config.Concurrency, int(d.failedRetries.Tokens()), maxBytes
+// allowance is how many lanes may be claimed, and how many bytes loaded.
+type allowance struct{ lanes, bytes int }
+
+func (a *allowance) take(b *batch) { a.lanes, a.bytes = a.lanes-1, a.bytes-b.bytes }
+
+func (a *allowance) usable() allowance {
+	if a.lanes <= 0 || a.bytes <= 0 {
+		return allowance{}
+	}
+	return *a
+}
+
+// room returns what is free in all, and the most of it that retries may have.
+func (d *dispatcher) room() (all, retries allowance) {
+	all = allowance{d.relay.config.Concurrency, maxBytes}
+	retries = allowance{int(d.failedRetries.Tokens()), maxRetryBytes}
 	for b := range d.sending {
-		lanes, bytes = lanes-1, bytes-b.bytes
+		all.take(b)
 		if b.retry {
-			retries--
+			retries.take(b)
 		}
 	}
-	if bytes <= 0 {
-		return 0, 0, 0
+	return all.usable(), retries.usable()
+}
+
+// load fills the claimed batches, as far as there is room.
+func (d *dispatcher) load(ctx context.Context, claimed []*batch, all, retries allowance) error {
+	fresh := slices.DeleteFunc(slices.Clone(claimed), func(b *batch) bool { return b.retry })
+	failing := slices.DeleteFunc(slices.Clone(claimed), func(b *batch) bool { return !b.retry })
+	if err := d.table.load(ctx, failing, min(all.bytes, retries.bytes)); err != nil {
+		return err
 	}
-	return lanes, max(retries, 0), bytes
+	for _, b := range failing {
+		all.take(b)
+	}
+	return d.table.load(ctx, fresh, all.bytes)
 }
 
 func (d *dispatcher) renewEvery() time.Duration { return d.relay.config.LeaseDuration / 4 }

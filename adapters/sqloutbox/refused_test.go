@@ -105,6 +105,18 @@ func TestOddFailuresAreRecorded(t *testing.T) {
 	})
 }
 
+// hangingOn counts the sends of UUIDs with prefix, which last until the test ends.
+func (b *broker) hangingOn(t *testing.T, prefix string, count *atomic.Int64) publisherFunc {
+	t.Helper()
+	return func(topic string, msg *message.Message) error {
+		if strings.HasPrefix(msg.UUID, prefix) {
+			count.Add(1)
+			<-t.Context().Done()
+		}
+		return b.Publish(topic, msg)
+	}
+}
+
 func TestRetriesLeaveRoomForOtherMessages(t *testing.T) {
 	o, b := onPgx(t), &broker{}
 	o.add(t, numbered("refused ", 20)...)
@@ -113,16 +125,24 @@ func TestRetriesLeaveRoomForOtherMessages(t *testing.T) {
 	stop()
 
 	var hanging atomic.Int64
-	relay(t, o.store, publisherFunc(func(topic string, msg *message.Message) error {
-		if strings.HasPrefix(msg.UUID, "refused") {
-			hanging.Add(1)
-			<-t.Context().Done()
-		}
-		return b.Publish(topic, msg)
-	}), sqloutbox.RelayConfig{Concurrency: 4})
+	relay(t, o.store, b.hangingOn(t, "refused", &hanging), sqloutbox.RelayConfig{Concurrency: 4})
 	await(t, "retries", func() bool { return hanging.Load() >= 2 })
 	o.add(t, numbered("good ", 20)...)
 	o.awaitCount(t, "attempts = 0", 0)
+	require.EqualValues(t, 2, hanging.Load())
+}
+
+func TestLargeRetriesLeaveMemoryForOtherMessages(t *testing.T) {
+	o, b := onPgx(t), &broker{}
+	o.add(t, numbered("refused ", 5)...)
+	o.Exec(t, "UPDATE "+o.Table("outbox")+" SET attempts = 1, payload = repeat('x', 9 << 20)::bytea, seen = true")
+	o.Exec(t, "INSERT INTO "+o.Table("outbox_lanes")+" (lane, failing, due_at) SELECT lane, true, now() FROM "+o.Table("outbox"))
+
+	var hanging atomic.Int64
+	relay(t, o.store, b.hangingOn(t, "refused", &hanging), sqloutbox.RelayConfig{})
+	await(t, "retries", func() bool { return hanging.Load() >= 2 })
+	o.add(t, "good")
+	b.await(t, "good")
 	require.EqualValues(t, 2, hanging.Load())
 }
 
