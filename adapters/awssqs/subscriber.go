@@ -191,5 +191,6 @@ func (s *Subscriber) retentionSeconds(ctx context.Context, topic string) (int, e
 }
 
 // Close deletes the messages that were acked, makes the others visible again,
-// and closes the channels. It does not wait for handlers; Drain does.
+// and closes the channels. It does not wait for handlers; Drain does. If SQS is
+// silent it can take 40 seconds, where Drain keeps to its context.
 func (s *Subscriber) Close() error { return s.engine.Close() }

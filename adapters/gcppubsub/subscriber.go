@@ -172,7 +172,8 @@ func (s *Subscriber) Retention(ctx context.Context, topic string) (time.Duration
 }
 
 // Close sends the pending acks, gives the other messages back, and closes the
-// channels. It does not wait for handlers; Drain does.
+// channels. It does not wait for handlers; Drain does. If Pub/Sub is silent it
+// can take 40 seconds, where Drain keeps to its context.
 func (s *Subscriber) Close() error { return s.engine.Close() }
 
 func (s *Subscriber) subscription(topic string) (string, error) {

@@ -2,6 +2,7 @@ package pull
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -89,6 +90,9 @@ func (s *subscription) handOver(l *lease, a *attempt) outcome {
 	ctx, a.finish = context.WithCancelCause(ctx)
 	msg := l.Message.Copy()
 	msg.SetContext(ctx)
+	if l.Ordered {
+		msg.Payload = slices.Clone(msg.Payload) // a retry in place must not see a handler's edits
+	}
 
 	if s.active.Err() != nil {
 		return unfinished

@@ -51,6 +51,17 @@ func TestRetriesInPlaceSpareTheSuccessorsCounts(t *testing.T) {
 	}
 }
 
+func TestARetryInPlaceHasThePayloadAsItArrived(t *testing.T) {
+	bubble(t, func(t *testing.T, q *queue) {
+		q.add(2, item{key: "a", size: 1})
+		r := q.subscribe(t, pull.Config{})
+		head := <-r.messages
+		head.Payload[0]++
+		head.Nack()
+		require.EqualValues(t, []byte{0}, (<-r.messages).Payload)
+	})
+}
+
 func TestFailingKeysCannotTakeAllTheRoom(t *testing.T) {
 	bubble(t, func(t *testing.T, q *queue) {
 		for _, key := range []string{"a", "b", "c", "d", "e", "f", "g", "h"} {
