@@ -47,7 +47,7 @@ func readRequest(w http.ResponseWriter, r *http.Request, limit int64) (request, 
 	}
 	read := request{arrived: r, body: body}
 	if route := chi.RouteContext(r.Context()); route != nil {
-		read.route = new(*route)
+		read.route = route.Clone()
 	}
 	return read, nil
 }
@@ -72,7 +72,7 @@ func (r request) rewind(ctx context.Context) context.Context {
 	if r.route == nil {
 		return ctx
 	}
-	return context.WithValue(ctx, chi.RouteCtxKey, new(*r.route))
+	return context.WithValue(ctx, chi.RouteCtxKey, r.route.Clone())
 }
 
 // fingerprint tells requests apart. It is stored, so it can never change.

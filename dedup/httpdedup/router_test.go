@@ -22,30 +22,44 @@ func deadlock(ctx context.Context) error {
 }
 
 func TestASecondRunReachesTheSameRoute(t *testing.T) {
-	each(t, []testdb.Kind{testdb.Pgx}, func(t *testing.T, f *fixture) {
-		once, err := httpdedup.Middleware(f.store, f.config)
-		require.NoError(t, err)
-		router, runs := chi.NewRouter(), 0
-		router.Use(once)
-		router.Post("/payments", func(_ http.ResponseWriter, r *http.Request) {
-			assert.NoError(t, testdb.Write(r.Context(), "payment"))
-		})
-		router.Route("/refunds/{order}", func(refunds chi.Router) {
-			refunds.Post("/payments", func(w http.ResponseWriter, r *http.Request) {
-				if runs++; runs == 1 {
-					http.Error(w, deadlock(r.Context()).Error(), http.StatusInternalServerError)
-					return
-				}
-				assert.NoError(t, testdb.Write(r.Context(), "refund "+chi.URLParam(r, "order")))
-				fmt.Fprint(w, chi.RouteContext(r.Context()).RoutePattern())
+	for name, place := range map[string]func(*chi.Mux) chi.Router{
+		"on the router": func(router *chi.Mux) chi.Router { return router },
+		"in a group":    func(router *chi.Mux) chi.Router { return router.Group(nil) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, []testdb.Kind{testdb.Pgx}, func(t *testing.T, f *fixture) {
+				once, err := httpdedup.Middleware(f.store, f.config)
+				require.NoError(t, err)
+				router := chi.NewRouter()
+				routes := place(router)
+				routes.Use(once)
+				refundsThatDeadlockOnce(t, routes)
+				server := httptest.NewServer(router)
+				defer server.Close()
+
+				got := (&api{t, server}).try(call{key: "k", target: "/refunds/7/payments"})
+				got.fresh(t, http.StatusOK)
+				require.Equal(t, "/refunds/{order}/payments", got.body)
+				f.wantLedger("refund 7")
 			})
 		})
-		server := httptest.NewServer(router)
-		defer server.Close()
+	}
+}
 
-		got := (&api{t, server}).try(call{key: "k", target: "/refunds/7/payments"})
-		got.fresh(t, http.StatusOK)
-		require.Equal(t, "/refunds/{order}/payments", got.body)
-		f.wantLedger("refund 7")
+func refundsThatDeadlockOnce(t *testing.T, routes chi.Router) {
+	t.Helper()
+	wrong := func(_ http.ResponseWriter, r *http.Request) { assert.NoError(t, testdb.Write(r.Context(), "payment")) }
+	runs := 0
+	routes.Post("/payments", wrong)
+	routes.Route("/refunds", func(refunds chi.Router) {
+		refunds.Post("/", wrong)
+		refunds.Post("/{order}/payments", func(w http.ResponseWriter, r *http.Request) {
+			if runs++; runs == 1 {
+				http.Error(w, deadlock(r.Context()).Error(), http.StatusInternalServerError)
+				return
+			}
+			assert.NoError(t, testdb.Write(r.Context(), "refund "+chi.URLParam(r, "order")))
+			fmt.Fprint(w, chi.RouteContext(r.Context()).RoutePattern())
+		})
 	})
 }
