@@ -191,11 +191,7 @@ func (r *runner) replayFailed(ctx context.Context, l *letters.Letter, cause erro
 func (w *Worker) actor() string { return "worker " + w.id }
 
 func withLetterContext(ctx context.Context, l *letters.Letter, msg *message.Message) *message.Message {
-	delivery := Delivery{OrderingKey: l.OrderingKey}
-	if l.SentKnown {
-		delivery.SentAt = l.SentAt
-	}
-	msg.SetContext(WithDelivery(ctx, delivery))
+	msg.SetContext(WithDelivery(ctx, Delivery{OrderingKey: l.OrderingKey, SentAt: l.EarliestSend()}))
 	return msg
 }
 

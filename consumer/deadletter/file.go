@@ -68,7 +68,7 @@ func (c *Client) exportBatch(ctx context.Context, out io.Writer, batch []letters
 		l := &loaded[i]
 		r := newRecord(publicLetter(l))
 		r.Format, r.Digest, r.UUIDChanged = fileFormat, l.Digest, l.UUIDChanged
-		if !l.SentKnown {
+		if !l.SentKnown || l.SentSlack > 0 {
 			r.SentBy = l.SentAt.UTC()
 		}
 		line, err := r.marshal()
@@ -163,7 +163,10 @@ func (c ImportConfig) parse(line []byte) (letters.Letter, error) {
 	}
 	l.Source, l.OrderingKey, l.UUIDChanged = string(r.Source), string(r.OrderingKey), r.UUIDChanged
 	l.Attempts, l.FirstError, l.LastError = r.Attempts, string(r.FirstError), string(r.LastError)
-	l.SentAt, l.SentKnown = cmp.Or(r.SentAt, r.SentBy), !r.SentAt.IsZero()
+	l.SentAt = cmp.Or(r.SentBy, r.SentAt)
+	if l.SentKnown = !r.SentAt.IsZero(); l.SentKnown {
+		l.SentSlack = l.SentAt.Sub(r.SentAt)
+	}
 	l.FirstFailedAt, l.ParkedAt = r.FirstFailedAt, r.ParkedAt
 	return l, nil
 }
@@ -201,6 +204,8 @@ func decodeRecord(line []byte) (r record, err error) {
 		return r, errors.New("it was sent before 1970")
 	case slices.ContainsFunc([]time.Time{r.SentAt, r.SentBy, r.FirstFailedAt, r.ParkedAt}, outOfRange):
 		return r, errors.New("a time is before 1970 or after 9999")
+	case !r.SentAt.IsZero() && !r.SentBy.IsZero() && (r.SentBy.Before(r.SentAt) || r.SentBy.After(r.SentAt.AddDate(1, 0, 0))):
+		return r, errors.New("sent_by is before sent_at, or over a year after it")
 	default:
 		return r, nil
 	}

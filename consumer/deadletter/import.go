@@ -181,10 +181,10 @@ func (c ImportConfig) letter(msg *message.Message, topic string) letters.Letter 
 	// A poisoned message has just failed, so its key was free when it was sent.
 	l.SentAt, l.SentKnown = delivery.SentAt, !delivery.SentAt.IsZero() && (moved || poisoned)
 	if moved && l.SentKnown && delivery.OrderingKey != "" {
-		l.SentAt = l.SentAt.Add(-longestStay)
+		l.SentSlack = longestStay
 	}
 	if first, err := time.Parse(time.RFC3339, msg.Metadata[pubsubPublishTime]); err == nil && first.Unix() > 0 {
-		l.SentAt, l.SentKnown = first, true
+		l.SentAt, l.SentKnown, l.SentSlack = first, true, 0
 	}
 	return l
 }

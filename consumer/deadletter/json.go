@@ -45,7 +45,7 @@ type record struct {
 	LastError  text `json:"last_error"`
 
 	SentAt        time.Time `json:"sent_at,omitzero"`
-	SentBy        time.Time `json:"sent_by,omitzero"` // orders a letter without SentAt
+	SentBy        time.Time `json:"sent_by,omitzero"` // orders the letter, if SentAt is missing or only a bound
 	FirstFailedAt time.Time `json:"first_failed_at,omitzero"`
 	ParkedAt      time.Time `json:"parked_at,omitzero"`
 	ClosedAt      time.Time `json:"closed_at,omitzero"`

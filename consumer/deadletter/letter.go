@@ -96,14 +96,12 @@ func publicLetter(l *letters.Letter) Letter {
 		Attempts:      l.Attempts,
 		FirstError:    l.FirstError,
 		LastError:     l.LastError,
+		SentAt:        l.EarliestSend(),
 		FirstFailedAt: l.FirstFailedAt,
 		ParkedAt:      l.ParkedAt,
 		ClosedAt:      l.ClosedAt,
 		State:         State(l.State),
 		Outcome:       Outcome(l.Outcome),
-	}
-	if l.SentKnown {
-		public.SentAt = l.SentAt
 	}
 	if !l.ClosedAt.IsZero() {
 		public.State, public.Outcome = StateClosed, Outcome(l.State)

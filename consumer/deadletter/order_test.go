@@ -3,6 +3,7 @@ package deadletter_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -10,9 +11,27 @@ import (
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/testdb"
+	"github.com/oncemill/oncemill/internal/testworker"
 )
 
-// These are the states that two replays at once can leave each other in.
+func TestAFIFODeadLetterFollowsTheLetterThatBlockedIt(t *testing.T) {
+	each(t, func(t *testing.T, f fixture) {
+		f.park(inGroups(events("a1"))...)
+		moved := time.Now().Add(time.Hour).Truncate(time.Second)
+		f.importOne(deadletter.ImportConfig{BrokerIDsSurvive: true}, testworker.Event("a2"), consumer.Delivery{OrderingKey: "a", SentAt: moved})
+
+		restored := onSQLite(t)
+		restored.importFile(f.export())
+		for _, list := range [][]deadletter.Letter{f.list(all), restored.list(all)} {
+			require.Len(t, list, 2)
+			assert.Equal(t, "a2", list[1].Key.ID)
+			assert.WithinDuration(t, moved.Add(-14*24*time.Hour), list[1].SentAt, 0)
+		}
+	})
+}
+
+// The rest are the states that two operators at once can leave each other in.
 
 func (f fixture) replayIDs(ids ...int64) outcomes {
 	got, err := f.Replay(f.t.Context(), deadletter.Selection{IDs: ids}, deadletter.ReplayConfig{})
@@ -63,4 +82,30 @@ func TestAFailedLetterThatIsMarkedAgainIsNotOvertaken(t *testing.T) {
 		require.NoError(t, err)
 		assert.EqualValues(t, 1, blocker)
 	})
+}
+
+func TestALetterIsNotDiscardedAsAWorkerTakesItUp(t *testing.T) {
+	f, ctx := newFixture(t, testdb.New(t, testdb.Pgx)), t.Context()
+	f.park(events("7")...)
+	store := letters.NewStore(f.store)
+	require.NoError(t, store.Mark(ctx, []int64{1}, letters.Request{}, "one"))
+	require.NoError(t, store.Heartbeat(ctx, "worker", []string{"billing"}))
+	claim, err := f.db.SQL.BeginTx(ctx, nil)
+	require.NoError(t, err)
+	_, err = claim.ExecContext(ctx, "UPDATE "+f.db.Table("dead_letters")+" SET claimed_by = 'worker'")
+	require.NoError(t, err)
+	var claimer int
+	require.NoError(t, claim.QueryRowContext(ctx, "SELECT pg_backend_pid()").Scan(&claimer))
+
+	discarded := make(chan int, 1)
+	go func() {
+		n, err := f.Discard(ctx, all, "refunded by hand")
+		assert.NoError(t, err)
+		discarded <- n
+	}()
+	testworker.Until(t, "the discard waits", func() bool {
+		return f.db.Int(t, "SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))", claimer) > 0
+	})
+	require.NoError(t, claim.Commit())
+	assert.Zero(t, <-discarded)
 }

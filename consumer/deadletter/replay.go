@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
+	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
@@ -124,7 +125,7 @@ func (c *Client) Replay(ctx context.Context, selection Selection, config ReplayC
 	}
 	var to destination = newHandover(r)
 	if config.Publisher != nil {
-		to = republisher{r}
+		to = republisher{r, map[dedup.Key]string{}}
 	}
 	return r.outcomes, to.finish(ctx, r.sendAll(ctx, selection, to))
 }

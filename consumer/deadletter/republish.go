@@ -18,7 +18,13 @@ const ownKeyRule = "republishing: a new key travels as deduplication_id, and thi
 
 // republisher replays through a broker, one letter at a time. It publishes before
 // it closes: a crash in between sends a copy, which has the same key.
-type republisher struct{ *replay }
+type republisher struct {
+	*replay
+
+	// sent has the fingerprint that went out under each key. The consumer may not
+	// have stored those keys yet, and would drop another payload under one.
+	sent map[dedup.Key]string
+}
 
 func (r republisher) send(ctx context.Context, planned *letters.Letter) error {
 	if err := sleep(ctx, r.pace.Reserve().Delay()); err != nil {
@@ -38,6 +44,9 @@ func (r republisher) send(ctx context.Context, planned *letters.Letter) error {
 	judgements, err := letters.Judge(ctx, r.keys, fresh...)
 	if err != nil {
 		return err
+	}
+	if sent, ok := r.sent[fresh[0].Key]; ok && sent != string(fresh[0].Fingerprint) && judgements[0].Verdict == letters.WillRun {
+		judgements[0].Verdict = letters.Conflict
 	}
 	p := newPlan(fresh[0], judgements[0], r.config)
 	if !p.sends {
@@ -68,11 +77,14 @@ func (r republisher) publish(ctx context.Context, l *letters.Letter, id string) 
 	if err := r.letters.RecordReplay(ctx, l.ID, l.Request, r.actor, detail); err != nil {
 		return "", err
 	}
+	if id == l.Key.ID {
+		r.sent[l.Key] = string(l.Fingerprint) // even a publish that fails may arrive
+	}
 	if err := r.config.Publisher.Publish(r.config.Topic, outgoing(ctx, l, id)); err != nil {
 		return OutcomeFailed, r.letters.LeaveOpen(ctx, l.ID, letters.Failed, "", r.actor, "republishing: "+err.Error())
 	}
-	_, err = r.letters.Close(context.WithoutCancel(ctx), l.ID, letters.Republished, r.actor, detail)
-	return OutcomeRepublished, err
+	outcome, err := r.letters.CloseRepublished(context.WithoutCancel(ctx), l, r.actor, detail)
+	return Outcome(outcome), err
 }
 
 func (republisher) finish(_ context.Context, cause error) error { return cause }

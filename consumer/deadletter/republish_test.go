@@ -91,6 +91,33 @@ func TestAReplayDoesNotChaseItsOwnFailures(t *testing.T) {
 	assert.Len(t, f.list(all), 1)
 }
 
+func TestALetterThatComesBackBeforeItClosesStaysOpen(t *testing.T) {
+	each(t, func(t *testing.T, f fixture) {
+		f.park(events("7")...)
+		assert.Equal(t, outcomes{"failed": 1}, f.replay(to(func(msg *message.Message) error {
+			f.park(msg)
+			return nil
+		})))
+		require.Len(t, f.list(all), 1)
+		assert.Equal(t, outcomes{"republished": 1}, f.replay(to(func(*message.Message) error { return nil })))
+	})
+}
+
+func TestTwoEventsAreNotRepublishedUnderOneKey(t *testing.T) {
+	for newKey, want := range map[bool]outcomes{false: {"republished": 1, "conflict": 1}, true: {"republished": 2}} {
+		f, keys := onSQLite(t), map[string]bool{}
+		f.park(withPayload("k", "one"), withPayload("k", "two"))
+		config := to(func(msg *message.Message) error {
+			key, err := dedup.DefaultKey(msg)
+			keys[key] = true
+			return err
+		})
+		config.NewKey = newKey
+		assert.Equal(t, want, f.replay(config))
+		assert.Len(t, keys, want["republished"])
+	}
+}
+
 func TestFollowUpsGoThroughAgain(t *testing.T) {
 	f := onSQLite(t)
 	f.park(events("order")...)

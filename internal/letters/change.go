@@ -12,8 +12,9 @@ import (
 const Retention = 30 * 24 * time.Hour
 
 const (
-	// unclaimed matches a letter that no living worker has taken up.
-	unclaimed = `NOT EXISTS (SELECT 1 FROM {workers} w WHERE w.worker = claimed_by AND w.expires_at > {now})`
+	// unclaimed matches a letter that no living worker has taken up. Without the OR,
+	// PostgreSQL plans a join, which it does not redo after waiting for the row.
+	unclaimed = `(claimed_by IS NULL OR NOT EXISTS (SELECT 1 FROM {workers} w WHERE w.worker = claimed_by AND w.expires_at > {now}))`
 
 	closeLetter = `UPDATE {dead_letters}
 		SET state = $2, outcome = '', reason = '', claimed_by = NULL, closed_at = {now}, expires_at = {now+$3}
@@ -63,6 +64,22 @@ func (s *Store) Close(ctx context.Context, id int64, state, actor, detail string
 		}
 	})
 	return closed, err
+}
+
+// CloseRepublished closes l, unless a copy has been parked since l was read. That
+// may be the message just published, which is now acked and has no other letter.
+// The outcome is [Republished] or [Failed].
+func (s *Store) CloseRepublished(ctx context.Context, l *Letter, actor, detail string) (outcome string, err error) {
+	outcome = Republished
+	err = s.write(ctx, "closing a letter", func(s *session) {
+		if s.exec(closeLetter+` AND closed_at IS NULL AND copies = $4`, l.ID, Republished, Retention.Microseconds(), l.Copies) {
+			s.record(l.ID, Republished, actor, detail)
+		} else if s.exec(`UPDATE {dead_letters} SET outcome = $2, reason = '' WHERE letter = $1 AND closed_at IS NULL`, l.ID, Failed) {
+			outcome = Failed
+			s.record(l.ID, Failed, actor, "it was parked again while it was being republished")
+		}
+	})
+	return outcome, err
 }
 
 // CloseWithEffects closes a letter as replayed in the handler's transaction. It

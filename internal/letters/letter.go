@@ -42,6 +42,7 @@ const (
 type Letter struct {
 	ID     int64
 	Digest []byte
+	Copies int64 // how often it was parked or imported
 
 	// Key has a Consumer always, and an ID if there is a key. Unless that is
 	// confirmed, it did not come from the consumer's own rule and is a guess.
@@ -64,9 +65,11 @@ type Letter struct {
 	Attempts              int
 	FirstError, LastError string
 
-	// SentAt orders letters. Unless SentKnown, the event may be older.
+	// SentAt orders letters. The event may be SentSlack older, or any age unless
+	// SentKnown.
 	SentAt, FirstFailedAt, ParkedAt, ClosedAt time.Time
 	SentKnown                                 bool
+	SentSlack                                 time.Duration
 
 	State, Outcome, Reason string
 	Request
@@ -139,6 +142,15 @@ func (l *Letter) SetEdited(payload []byte) {
 
 // Edited reports whether the payload was corrected.
 func (l *Letter) Edited() bool { return l.EditedFingerprint != nil }
+
+// EarliestSend returns the earliest that the event can have been sent, or the zero
+// time if that is unknown.
+func (l *Letter) EarliestSend() time.Time {
+	if !l.SentKnown {
+		return time.Time{}
+	}
+	return l.SentAt.Add(-l.SentSlack)
+}
 
 // BrokerUUID returns the UUID or, where a subscriber left that empty, the ID
 // that stands in for it as the default key.

@@ -39,21 +39,21 @@ func (s *session) add(l *Letter) (id int64, isNew bool) {
 			INSERT INTO {dead_letters} (
 				consumer, scope, id, key_confirmed, digest, source, uuid, uuid_changed, ordering_key, metadata,
 				payload, fingerprint, edited_payload, edited_fingerprint, size, attempts, first_error, last_error,
-				sent_known, sent_at, first_failed_at, parked_at)
+				sent_known, sent_slack, sent_at, first_failed_at, parked_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-				$19, coalesce($20, {now}), coalesce($21, {now}), coalesce($22, {now}))
+				$19, $20, coalesce($21, {now}), coalesce($22, {now}), coalesce($23, {now}))
 			ON CONFLICT (digest) WHERE closed_at IS NULL DO NOTHING
 			RETURNING letter`,
 			txstore.KeyArgs(l.Key, l.KeyConfirmed, l.Digest, []byte(l.Source), []byte(l.UUID), l.UUIDChanged,
 				orderingKeyBytes(l.OrderingKey), stored.EncodeMetadata(l.Metadata),
 				notNull(l.Payload), l.Fingerprint, l.EditedPayload, l.EditedFingerprint, len(l.Payload)+len(l.EditedPayload),
 				l.Attempts, errorBytes(l.FirstError), errorBytes(l.LastError),
-				l.SentKnown, s.timeOrNull(l.SentAt), s.timeOrNull(l.FirstFailedAt), s.timeOrNull(l.ParkedAt))...)
+				l.SentKnown, l.SentSlack.Microseconds(), s.timeOrNull(l.SentAt), s.timeOrNull(l.FirstFailedAt), s.timeOrNull(l.ParkedAt))...)
 		if id != 0 {
 			return id, true
 		}
 		s.query(into(&id), `
-			UPDATE {dead_letters} SET attempts = `+s.schema.Pick("greatest", "max")+`(attempts, $2), last_error = $3
+			UPDATE {dead_letters} SET copies = copies + 1, attempts = `+s.schema.Pick("greatest", "max")+`(attempts, $2), last_error = $3
 			WHERE digest = $1 AND closed_at IS NULL
 			RETURNING letter`, l.Digest, l.Attempts, errorBytes(l.LastError))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/oncemill/oncemill/internal/stored"
 	"github.com/oncemill/oncemill/internal/txstore"
@@ -13,9 +14,9 @@ import (
 const PageSize = 200
 
 // columns are all but the payloads, in the order of scan.
-const columns = `letter, digest, consumer, scope, id, key_confirmed, source, uuid, uuid_changed, ordering_key, metadata,
+const columns = `letter, digest, copies, consumer, scope, id, key_confirmed, source, uuid, uuid_changed, ordering_key, metadata,
 	fingerprint, edited_fingerprint, size, attempts, first_error, last_error,
-	sent_at, sent_known, first_failed_at, parked_at, closed_at, state, outcome, reason, forced, new_key, claims`
+	sent_at, sent_known, sent_slack, first_failed_at, parked_at, closed_at, state, outcome, reason, forced, new_key, claims`
 
 func scan(batch *[]Letter) func(txstore.Row) error {
 	type (
@@ -27,15 +28,17 @@ func scan(batch *[]Letter) func(txstore.Row) error {
 		var (
 			l        Letter
 			metadata []byte
+			slack    int64
 		)
-		err := row.Scan(&l.ID, &l.Digest, &l.Key.Consumer, (*text)(&l.Key.Scope), (*text)(&l.Key.ID), &l.KeyConfirmed,
+		err := row.Scan(&l.ID, &l.Digest, &l.Copies, &l.Key.Consumer, (*text)(&l.Key.Scope), (*text)(&l.Key.ID), &l.KeyConfirmed,
 			(*text)(&l.Source), (*text)(&l.UUID), &l.UUIDChanged, (*text)(&l.OrderingKey), &metadata,
 			&l.Fingerprint, &l.EditedFingerprint, &l.Size, &l.Attempts, (*text)(&l.FirstError), (*text)(&l.LastError),
-			(*at)(&l.SentAt), &l.SentKnown, (*at)(&l.FirstFailedAt), (*at)(&l.ParkedAt), (*at)(&l.ClosedAt),
+			(*at)(&l.SentAt), &l.SentKnown, &slack, (*at)(&l.FirstFailedAt), (*at)(&l.ParkedAt), (*at)(&l.ClosedAt),
 			&l.State, &l.Outcome, &l.Reason, &l.Forced, &l.NewKey, &l.Claims)
 		if err == nil {
 			l.Metadata, err = stored.DecodeMetadata(metadata)
 		}
+		l.SentSlack = time.Duration(slack) * time.Microsecond
 		*batch = append(*batch, l)
 		return err
 	}

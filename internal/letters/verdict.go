@@ -95,7 +95,7 @@ func (k knowledge) judge(l *Letter) Judgement {
 		return Judgement{Verdict: AlreadyProcessed, FollowUps: len(record.Value) > 0}
 	case processed:
 		return Judgement{Verdict: Conflict}
-	case !pruned.IsZero() && (!l.SentKnown || !l.SentAt.After(pruned)):
+	case !pruned.IsZero() && !l.EarliestSend().After(pruned):
 		return Judgement{Verdict: Unverifiable, Reason: Pruned}
 	default:
 		return Judgement{Verdict: WillRun}

@@ -20,6 +20,7 @@ CREATE TABLE {dead_letters} (
     letter             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     -- Equal for copies of one event, which share a letter while it is open.
     digest             bytea NOT NULL,
+    copies             bigint NOT NULL DEFAULT 1,
 
     consumer           text COLLATE "C" NOT NULL,
     scope              bytea NOT NULL,
@@ -40,6 +41,7 @@ CREATE TABLE {dead_letters} (
 
     sent_at            timestamptz NOT NULL, -- unless sent_known, the event may be older
     sent_known         boolean NOT NULL,
+    sent_slack         bigint NOT NULL DEFAULT 0, -- the microseconds by which it may be older even so
     first_failed_at    timestamptz NOT NULL,
     parked_at          timestamptz NOT NULL,
     closed_at          timestamptz,

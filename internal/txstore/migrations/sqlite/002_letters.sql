@@ -20,6 +20,7 @@ CREATE TABLE {dead_letters} (
     letter             INTEGER PRIMARY KEY AUTOINCREMENT,
     -- Equal for copies of one event, which share a letter while it is open.
     digest             BLOB NOT NULL,
+    copies             INTEGER NOT NULL DEFAULT 1,
 
     consumer           TEXT NOT NULL,
     scope              BLOB NOT NULL,
@@ -40,6 +41,7 @@ CREATE TABLE {dead_letters} (
 
     sent_at            INTEGER NOT NULL, -- unless sent_known, the event may be older
     sent_known         INTEGER NOT NULL,
+    sent_slack         INTEGER NOT NULL DEFAULT 0, -- the microseconds by which it may be older even so
     first_failed_at    INTEGER NOT NULL,
     parked_at          INTEGER NOT NULL,
     closed_at          INTEGER,
