@@ -48,7 +48,7 @@ services:
       timeout: 5s
       retries: 60
 
-  redis:
+  redis: &redis
     image: redis:8.8.0
     command: [redis-server, --save, "", --appendonly, "yes"]
     ports:
@@ -58,6 +58,8 @@ services:
       interval: 1s
       timeout: 5s
       retries: 60
+
+  redis-spare: *redis
 
   # Three nodes in one container. They send clients to each other by address, so
   # these ports are fixed, and the same inside and out.

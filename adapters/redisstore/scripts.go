@@ -59,8 +59,10 @@ local function extend(duration)
 end
 
 local function finish(result)
-	redis.call('HSET', key, 'result', result)
+	-- Deleting comes first: a full Redis refuses only a script's first write, and
+	-- never a deletion.
 	redis.call('HDEL', key, 'lapses_at')
+	redis.call('HSET', key, 'result', result)
 	redis.call('PEXPIRE', key, retention)
 end
 `
@@ -81,6 +83,7 @@ return {'free', digits(now), '', ''}`)
 
 	renewScript = redis.NewScript(prelude + `
 if not owned then return 0 end
+redis.call('HDEL', key, 'lapses_at') -- first, as in finish
 extend(ARGV[2])
 return 1`)
 

@@ -33,6 +33,12 @@ func RedisURL(tb testing.TB) string {
 	return lookup(tb, "ONCEMILL_TEST_REDIS_URL", "Redis")
 }
 
+// SpareRedisURL returns the URL of a Redis server for the one test that fills it.
+func SpareRedisURL(tb testing.TB) string {
+	tb.Helper()
+	return lookup(tb, "ONCEMILL_TEST_REDIS_SPARE_URL", "a spare Redis")
+}
+
 // RedisClusterURL returns the URL of one node of a three-node Redis Cluster.
 func RedisClusterURL(tb testing.TB) string {
 	tb.Helper()
