@@ -39,8 +39,8 @@ type LeasedStore struct {
 // makes no call to the database.
 //
 // A lease must not wait behind transactions. On PostgreSQL, give it a *sql.DB that
-// no [Store] uses, unless that has no limit on connections; on SQLite, give it
-// another file. Inside a transaction that could block it, Do fails at once.
+// no [Store] uses; on SQLite, give it another file. Inside a transaction that
+// could block it, Do fails at once.
 func NewLeased(db *sql.DB, dialect Dialect, config LeasedConfig) (*LeasedStore, error) {
 	store, err := New(db, dialect, Config{Schema: config.Schema, Logger: config.Logger})
 	if err != nil {

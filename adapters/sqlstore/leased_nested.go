@@ -23,7 +23,8 @@ func refuseBlocking(db *sql.DB, dialect Dialect) txstore.Blocked {
 		}
 		switch database := outer.database.(type) {
 		case postgres:
-			if database.db == db && db.Stats().MaxOpenConnections > 0 {
+			// One that shows no limit may have one further down, as in a pgx pool.
+			if database.db == db {
 				return txstore.ErrSharedPool
 			}
 		case *sqlite:

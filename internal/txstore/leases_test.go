@@ -131,7 +131,7 @@ func onOnePool(t *testing.T, db *testdb.DB) (store, leases dedup.Store) {
 		store, storeErr = pgxstore.New(pool, config)
 		leases, leasesErr = pgxstore.NewLeased(pool, pgxstore.LeasedConfig{Schema: db.Schema})
 	} else {
-		pool, config := leasetest.SQLPool(t, db, 1), sqlstore.Config{Schema: db.Schema}
+		pool, config := leasetest.SQLPool(t, db, 0), sqlstore.Config{Schema: db.Schema} // even with no limit
 		store, storeErr = sqlstore.New(pool, db.Dialect(), config)
 		leases, leasesErr = sqlstore.NewLeased(pool, db.Dialect(), sqlstore.LeasedConfig{Schema: db.Schema})
 	}
