@@ -39,9 +39,10 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 	if store == nil {
 		return none, errors.New("dedup: the store is nil")
 	}
+	branch := branchFor(ctx, req.Key)
 	record, err := store.Do(ctx, req, func(ctx context.Context) (Result, error) {
 		failure = nil
-		value, err := fn(withKey(ctx, req.Key))
+		value, err := fn(withKey(ctx, req.Key, branch))
 		if err == nil {
 			var encoded []byte
 			if encoded, err = encodeValue(store, value); err == nil {
@@ -106,12 +107,20 @@ func decodeOutcome[T any](data []byte) (T, error) {
 	return value, nil
 }
 
-// withKey makes key the one that is being handled.
-func withKey(ctx context.Context, key Key) context.Context {
-	if current, _ := KeyFromContext(ctx); current == key {
-		return ctx // a second count of follow-ups would give two of them one ID
+// branchFor numbers a call under the key that is being handled already. Its
+// follow-ups are counted apart, since a later run of the handler skips them, and
+// would otherwise give their IDs to others.
+func branchFor(ctx context.Context, key Key) string {
+	outer, ok := lineage.FromContext(ctx)
+	if current, _ := KeyFromContext(ctx); !ok || current != key {
+		return ""
 	}
-	parent := &lineage.Parent{Consumer: key.Consumer, Scope: key.Scope, ID: key.ID, Message: &message.Message{}}
+	return outer.NextBranch()
+}
+
+// withKey makes key the one that is being handled.
+func withKey(ctx context.Context, key Key, branch string) context.Context {
+	parent := &lineage.Parent{Consumer: key.Consumer, Scope: key.Scope, ID: key.ID, Branch: branch, Message: &message.Message{}}
 	if outer, ok := lineage.FromContext(ctx); ok {
 		parent.Message, parent.Contents, parent.Reusable = outer.Message, outer.Contents, outer.Reusable
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/leasetest"
+	"github.com/oncemill/oncemill/internal/identity"
 	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/testdb"
 )
@@ -116,6 +117,33 @@ func TestDoInsideAHandlerKeepsFollowUpsApart(t *testing.T) {
 	})(event("order-1"))
 	require.NoError(t, err)
 	require.Len(t, ids, 4)
+}
+
+func TestASkippedStepDoesNotGiveItsFollowUpsIDToAnother(t *testing.T) {
+	steps := testdb.New(t, testdb.SQLite).Open(t, testdb.Options{})
+	once, err := dedup.Middleware(leasedOnSQLite(t, dedup.LeaseConfig{}), dedup.Config{Consumer: "billing"})
+	require.NoError(t, err)
+
+	var inStep string
+	failure := errDeclined
+	handler := once(func(msg *message.Message) ([]*message.Message, error) {
+		own, _ := dedup.KeyFromContext(msg.Context())
+		_, err := dedup.Do(msg.Context(), steps, dedup.Request{Key: own}, func(ctx context.Context) (int, error) {
+			inStep = lineage.FollowUp(ctx, msg).Metadata["deduplication_id"]
+			return 0, nil
+		})
+		require.NoError(t, err)
+		return []*message.Message{msg}, failure
+	})
+	_, err = handler(event("order-1"))
+	require.ErrorIs(t, err, errDeclined)
+	failure = nil
+	returned, err := handler(event("order-1"))
+	require.NoError(t, err)
+
+	// These are stored in users' databases, and may never change.
+	require.Equal(t, identity.Derive("follow-up", "billing", "", "order-1", "0.0"), inStep)
+	require.Equal(t, identity.Derive("follow-up", "billing", "", "order-1", "1"), returned[0].Metadata["deduplication_id"])
 }
 
 func TestDoComparesFingerprints(t *testing.T) {

@@ -3,9 +3,11 @@ package dedup_test
 import (
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/adapters/sqlstore"
@@ -34,6 +36,16 @@ func TestDuplicateReturnsTheSameFollowUps(t *testing.T) {
 		}
 		require.Equal(t, meta{"\xfe": "\x00", "empty": ""}, again[0].Metadata)
 	})
+}
+
+func TestFollowUpsOutliveATimeoutFurtherOut(t *testing.T) {
+	f := onSQLite(t)
+	handler := middleware.Timeout(time.Minute)(f.middleware(dedup.Config{})(func(*message.Message) ([]*message.Message, error) {
+		return []*message.Message{event("invoice")}, nil
+	}))
+	for _, delivery := range []string{"first", "duplicate"} {
+		require.NoError(t, f.deliver(handler, event("a"))[0].Context().Err(), delivery)
+	}
 }
 
 func TestFollowUpKeys(t *testing.T) {

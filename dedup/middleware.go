@@ -93,6 +93,7 @@ func (m *middleware) process(ctx context.Context, consumer string, d *delivery) 
 	switch {
 	case errors.Is(err, errPoisoned):
 		d.logger.ErrorContext(ctx, poisonReport, "key", d.key)
+		d.dirty = false // the marks stay, so that another store's middleware further out rolls back too
 		return nil, telemetry.Failed, nil
 	case err != nil:
 		return nil, telemetry.Failed, err
@@ -115,7 +116,7 @@ func (m *middleware) duplicate(ctx context.Context, d *delivery, req Request, re
 		return nil, telemetry.Failed, fmt.Errorf("dedup: reading the follow-ups of a duplicate: %w", err)
 	}
 	for _, followUp := range followUps {
-		followUp.SetContext(ctx)
+		followUp.SetContext(context.WithoutCancel(ctx))
 	}
 
 	outcome := telemetry.Duplicate

@@ -44,6 +44,20 @@ func TestPoisonQueueInside(t *testing.T) {
 	f.wantLedger("billing::a")
 }
 
+func TestPoisonQueueInsideTwoStores(t *testing.T) {
+	f := onSQLite(t)
+	leased, err := dedup.Middleware(leasedOnSQLite(t, dedup.LeaseConfig{}), dedup.Config{Consumer: "billing", Logger: f.log.Logger()})
+	require.NoError(t, err)
+	poison, err := middleware.PoisonQueue(newPubSub(t), "poison")
+	require.NoError(t, err)
+	once := f.middleware(dedup.Config{})
+
+	f.deliver(once(leased(poison(recordThenFail))), event("a"))
+	f.wantLedger()
+	f.deliver(once(leased(poison(record))), event("a"))
+	f.wantLedger("billing::a")
+}
+
 func TestEarlyAckIsReportedWhenTheEventIsLost(t *testing.T) {
 	const report = "level=ERROR .*acked before its commit.*outcome=failed"
 	t.Run("outage", func(t *testing.T) {

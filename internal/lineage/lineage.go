@@ -33,6 +33,9 @@ type Parent struct {
 	// so follow-ups get random ones.
 	Reusable bool
 
+	// Branch goes before each position. See [Parent.NextBranch].
+	Branch string
+
 	followUps atomic.Int64
 
 	findInheritable sync.Once
@@ -72,7 +75,13 @@ func (p *Parent) followUpID(position int64) string {
 	if p.Reusable {
 		return rand.Text()
 	}
-	return identity.Derive("follow-up", p.Consumer, p.Scope, p.ID, strconv.FormatInt(position, 10))
+	return identity.Derive("follow-up", p.Consumer, p.Scope, p.ID, p.Branch+strconv.FormatInt(position, 10))
+}
+
+// NextBranch takes one position for a step under p's own key, and returns the
+// Branch of that step's follow-ups.
+func (p *Parent) NextBranch() string {
+	return p.Branch + strconv.FormatInt(p.followUps.Add(1)-1, 10) + "."
 }
 
 // isDistinct reports whether child has a key, and not one that it could have
