@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/testdb"
 )
 
 func newPubSub(t *testing.T) *gochannel.GoChannel {
@@ -45,7 +46,7 @@ func TestPoisonQueueInside(t *testing.T) {
 }
 
 func TestPoisonQueueInsideTwoStores(t *testing.T) {
-	f := onSQLite(t)
+	f := newFixture(t, testdb.New(t, testdb.SQLite))
 	leased, err := dedup.Middleware(leasedOnSQLite(t, dedup.LeaseConfig{}), dedup.Config{Consumer: "billing", Logger: f.log.Logger()})
 	require.NoError(t, err)
 	poison, err := middleware.PoisonQueue(newPubSub(t), "poison")
