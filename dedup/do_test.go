@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/dedup"
-	"github.com/oncemill/oncemill/internal/leasetest"
 	"github.com/oncemill/oncemill/internal/identity"
+	"github.com/oncemill/oncemill/internal/leasetest"
 	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/testdb"
 )

@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/adapters/pgxstore"
@@ -24,14 +23,17 @@ func TestALeaseIsNeverTakenInAGroup(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := newGrouped(t)
 			leases := leasetest.SQL(t, g.db)(dedup.LeaseConfig{Hold: true})
-			var payments int
+			var (
+				payments   int
+				afterError error
+			)
 			payer := event("b", func(ctx context.Context) error {
 				_, err := dedup.Do(ctx, leases, dedup.Request{Key: dedup.Key{Consumer: "pay", ID: "b"}}, func(context.Context) (int, error) {
 					payments++
 					return payments, nil
 				})
 				if err != nil {
-					assert.Error(t, ctx.Err(), "or the handler could act on a failure that is none")
+					afterError = ctx.Err()
 					return answer(err)
 				}
 				return testdb.Write(ctx, "b")
@@ -41,6 +43,7 @@ func TestALeaseIsNeverTakenInAGroup(t *testing.T) {
 
 			requireSuccess(t, calls...)
 			require.Equal(t, 1, payments)
+			require.Error(t, afterError, "or the handler could act on a failure that is none")
 			require.Equal(t, []string{"a", "b", "c"}, g.db.Ledger(t))
 			require.Equal(t, 1, g.db.Int(t, "SELECT count(*) FROM ledger WHERE tx = (SELECT tx FROM ledger WHERE event = 'b')"))
 		})
