@@ -30,7 +30,7 @@ type job struct {
 	suspect dedup.Key
 
 	// also runs after the handler has succeeded, in its transaction.
-	also func(context.Context) error
+	also func(context.Context, *message.Message) error
 }
 
 // attempt gives a job one try, waiting out any outage of the store. With a nil
@@ -97,7 +97,7 @@ func (r *runner) runChain(ctx context.Context, j job, handle message.NoPublishHa
 		txCtx := msg.Context()
 		err := r.call(handle, msg)
 		if err == nil && j.also != nil {
-			err = j.also(txCtx)
+			err = j.also(txCtx, msg)
 		}
 		return nil, err
 	})

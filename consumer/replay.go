@@ -13,6 +13,7 @@ import (
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
 	"github.com/oncemill/oncemill/internal/txstore"
+	"github.com/oncemill/oncemill/internal/wire"
 )
 
 const (
@@ -154,7 +155,10 @@ func (r *runner) runLetter(ctx context.Context, l *letters.Letter, key dedup.Key
 	j := job{
 		msg:   l.Message(),
 		chain: r.replays.under(key),
-		also: func(ctx context.Context) (err error) {
+		also: func(ctx context.Context, handled *message.Message) (err error) {
+			if wire.Poisoned(handled.Metadata) { // the middleware would roll back, and report no error
+				return fmt.Errorf("consumer: a PoisonQueue inside the handler hid a failure: %s", handled.Metadata[wire.PoisonReason])
+			}
 			closedWithEffects, err = r.letters.CloseWithEffects(ctx, l.ID, r.actor(), detail)
 			return err
 		},

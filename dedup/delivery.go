@@ -14,6 +14,7 @@ import (
 	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/stored"
 	"github.com/oncemill/oncemill/internal/telemetry"
+	"github.com/oncemill/oncemill/internal/wire"
 )
 
 // delivery is one message on its way through the middleware.
@@ -22,6 +23,7 @@ type delivery struct {
 	logger    *slog.Logger
 	telemetry *telemetry.Delivery
 	key       Key
+	branch    string // see branchFor
 
 	// msg is the handler's to change. arrived is a copy that it never sees, so
 	// that a rolled-back run leaves no trace for the next run, or for middleware
@@ -47,12 +49,13 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 		Consumer: d.key.Consumer,
 		Scope:    d.key.Scope,
 		ID:       d.key.ID,
+		Branch:   d.branch,
 		Message:  d.arrived,
 		Contents: d.contents,
 	})
 	d.reset(ctx)
 	d.dirty = true
-	removePoisonMarks(d.msg)
+	wire.RemovePoisonMarks(d.msg.Metadata) // so that hiddenFailure sees only new ones
 
 	defer d.telemetry.Handled(ctx, time.Now())
 	returned, err := d.next(d.msg)

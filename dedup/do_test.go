@@ -146,6 +146,24 @@ func TestASkippedStepDoesNotGiveItsFollowUpsIDToAnother(t *testing.T) {
 	require.Equal(t, identity.Derive("follow-up", "billing", "", "order-1", "1"), returned[0].Metadata["deduplication_id"])
 }
 
+func TestNestedMiddlewareKeepsFollowUpsApart(t *testing.T) {
+	config := dedup.Config{Consumer: "billing"}
+	inner, err := dedup.Middleware(leasedOnSQLite(t, dedup.LeaseConfig{}), config)
+	require.NoError(t, err)
+	outer, err := dedup.Middleware(testdb.New(t, testdb.SQLite).Open(t, testdb.Options{}), config)
+	require.NoError(t, err)
+	charge := inner(func(msg *message.Message) ([]*message.Message, error) { return []*message.Message{msg}, nil })
+
+	var inOutbox string
+	returned, err := outer(func(msg *message.Message) ([]*message.Message, error) {
+		returned, err := charge(msg)
+		inOutbox = lineage.FollowUp(msg.Context(), msg).Metadata["deduplication_id"]
+		return returned, err
+	})(event("order-1"))
+	require.NoError(t, err)
+	require.NotEqual(t, inOutbox, returned[0].Metadata["deduplication_id"])
+}
+
 func TestDoComparesFingerprints(t *testing.T) {
 	store := leasedOnSQLite(t, dedup.LeaseConfig{})
 	for _, call := range []struct {

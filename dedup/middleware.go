@@ -89,6 +89,7 @@ func (m *middleware) process(ctx context.Context, consumer string, d *delivery) 
 		req.Entity = m.config.Entity(d.msg)
 	}
 
+	d.branch = branchFor(ctx, d.key)
 	record, err := m.store.Do(ctx, req, d.run)
 	switch {
 	case errors.Is(err, errPoisoned):

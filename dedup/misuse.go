@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/internal/wire"
 )
 
 const (
@@ -21,29 +23,16 @@ var (
 		"return an error in place of calling msg.Nack")
 )
 
-// poisonMarks are the entries that Watermill's PoisonQueue adds. Its package is
-// not imported for them, since that would bring in its dependencies.
-var poisonMarks = [...]string{"reason_poisoned", "topic_poisoned", "handler_poisoned", "subscriber_poisoned"}
-
-// removePoisonMarks clears what a message replayed from a poison topic still
-// carries, so that hiddenFailure sees only new marks.
-func removePoisonMarks(msg *message.Message) {
-	for _, mark := range poisonMarks {
-		delete(msg.Metadata, mark)
-	}
-}
-
 // hiddenFailure looks for signs that a handler which returned nil has failed.
 func hiddenFailure(msg *message.Message) error {
-	if closed(msg.Nacked()) {
+	switch {
+	case closed(msg.Nacked()):
 		return errNacked
+	case wire.Poisoned(msg.Metadata):
+		return errPoisoned
+	default:
+		return nil
 	}
-	for _, mark := range poisonMarks {
-		if _, ok := msg.Metadata[mark]; !ok {
-			return nil
-		}
-	}
-	return errPoisoned
 }
 
 func closed(signal <-chan struct{}) bool {

@@ -128,7 +128,7 @@ func (p *Publisher) check(topic string, messages []*message.Message) (shared wat
 
 // poisoned reports whether Watermill's PoisonQueue has marked msg.
 func poisoned(msg *message.Message) bool {
-	_, marked := msg.Metadata["reason_poisoned"]
+	_, marked := msg.Metadata[wire.PoisonReason]
 	return marked
 }
 

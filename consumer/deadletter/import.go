@@ -17,9 +17,8 @@ import (
 	"github.com/oncemill/oncemill/internal/wire"
 )
 
-// What Watermill's PoisonQueue and Pub/Sub add to a message that they give up on.
+// What Pub/Sub adds to a message that it gives up on.
 const (
-	poisonReason      = "reason_poisoned"
 	pubsubDeliveries  = "CloudPubSubDeadLetterSourceDeliveryCount"
 	pubsubPublishTime = "CloudPubSubDeadLetterSourceTopicPublishTime"
 )
@@ -163,7 +162,7 @@ func (c ImportConfig) guessKey(consumerName string, msg *message.Message) dedup.
 
 func (c ImportConfig) letter(msg *message.Message, topic string) letters.Letter {
 	delivery, _ := consumer.DeliveryFromContext(msg.Context())
-	reason, poisoned := msg.Metadata[poisonReason]
+	reason, poisoned := msg.Metadata[wire.PoisonReason]
 
 	l := letters.New(msg, c.guessKey(c.Consumer, msg), false)
 	l.Source = topic

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -289,4 +290,20 @@ func TestBadReplaysAreRefused(t *testing.T) {
 	require.NoError(t, err)
 	_, err = anonymous.Replay(t.Context(), all, deadletter.ReplayConfig{})
 	require.ErrorContains(t, err, "Actor is required")
+}
+
+func TestALetterThatAnInnerPoisonQueueTakesHasFailed(t *testing.T) {
+	poison, err := middleware.PoisonQueue(publisher(func(*message.Message) error { return nil }), "poison")
+	require.NoError(t, err)
+	inner := poison(func(msg *message.Message) ([]*message.Message, error) { return nil, buggy(msg) })
+	h := consumer.Handler{Handle: func(msg *message.Message) error { _, err := inner(msg); return err }}
+
+	f := onSQLite(t)
+	f.park(events("7")...)
+	for _, keys := range []testdb.Store{testdb.New(t, testdb.SQLite).Open(t, testdb.Options{}), f.store} {
+		worker := testworker.Start(t, keys, consumer.Config{Letters: f.store}, h)
+		require.Equal(t, outcomes{"failed": 1}, f.replay(deadletter.ReplayConfig{}))
+		assert.Contains(t, f.get(1).LastError, "hid a failure: No rate for uuid-7")
+		worker.Stop(t)
+	}
 }

@@ -45,10 +45,12 @@ func (r republisher) send(ctx context.Context, planned *letters.Letter) error {
 	if err != nil {
 		return err
 	}
-	if sent, ok := r.sent[fresh[0].Key]; ok && sent != string(fresh[0].Fingerprint) && judgements[0].Verdict == letters.WillRun {
-		judgements[0].Verdict = letters.Conflict
-	}
 	p := newPlan(fresh[0], judgements[0], r.config)
+	if r.wouldBeDropped(p) {
+		// It gets no new key yet: if the first letter fails again, the old key is free,
+		// and a later replay could send this one under both.
+		p.Judgement, p.sends = letters.Judgement{Verdict: letters.Conflict}, false
+	}
 	if !p.sends {
 		return r.keepBack(ctx, p)
 	}
@@ -58,6 +60,13 @@ func (r republisher) send(ctx context.Context, planned *letters.Letter) error {
 		return err
 	}
 	return r.reportStored(ctx, &p.letter, outcome)
+}
+
+// wouldBeDropped reports whether another payload has gone out under the same key.
+func (r republisher) wouldBeDropped(p plan) bool {
+	l := &p.letter
+	sent, ok := r.sent[l.Key]
+	return ok && p.sends && !p.FollowUps && l.IDToRun(p.Judgement) == l.Key.ID && sent != outgoingFingerprint(l)
 }
 
 func (r republisher) publish(ctx context.Context, l *letters.Letter, id string) (Outcome, error) {
@@ -78,7 +87,7 @@ func (r republisher) publish(ctx context.Context, l *letters.Letter, id string) 
 		return "", err
 	}
 	if id == l.Key.ID {
-		r.sent[l.Key] = string(l.Fingerprint) // even a publish that fails may arrive
+		r.sent[l.Key] = outgoingFingerprint(l) // even a publish that fails may arrive
 	}
 	if err := r.config.Publisher.Publish(r.config.Topic, outgoing(ctx, l, id)); err != nil {
 		return OutcomeFailed, r.letters.LeaveOpen(ctx, l.ID, letters.Failed, "", r.actor, "republishing: "+err.Error())
@@ -106,4 +115,11 @@ func outgoing(ctx context.Context, l *letters.Letter, id string) *message.Messag
 		dedup.SetKey(msg, before)
 	}
 	return msg
+}
+
+func outgoingFingerprint(l *letters.Letter) string {
+	if l.Edited() {
+		return string(l.EditedFingerprint)
+	}
+	return string(l.Fingerprint)
 }

@@ -104,18 +104,40 @@ func TestALetterThatComesBackBeforeItClosesStaysOpen(t *testing.T) {
 }
 
 func TestTwoEventsAreNotRepublishedUnderOneKey(t *testing.T) {
-	for newKey, want := range map[bool]outcomes{false: {"republished": 1, "conflict": 1}, true: {"republished": 2}} {
-		f, keys := onSQLite(t), map[string]bool{}
+	for name, allowed := range map[string]deadletter.ReplayConfig{"plain": {}, "new key": {NewKey: true}, "forced": {Force: true}} {
+		f := onSQLite(t)
 		f.park(withPayload("k", "one"), withPayload("k", "two"))
-		config := to(func(msg *message.Message) error {
-			key, err := dedup.DefaultKey(msg)
-			keys[key] = true
-			return err
-		})
-		config.NewKey = newKey
-		assert.Equal(t, want, f.replay(config))
-		assert.Len(t, keys, want["republished"])
+		if allowed.Force {
+			f.process(events("unrelated")...)
+			f.expire()
+		}
+		allowed.Publisher, allowed.Topic = publisher(func(*message.Message) error { return nil }), "orders"
+		assert.Equal(t, outcomes{"republished": 1, "conflict": 1}, f.replay(allowed), name)
 	}
+}
+
+func TestAnEditedLetterAndItsResendAreRepublishedAsOneEvent(t *testing.T) {
+	f := onSQLite(t)
+	f.park(withPayload("k", "typo"), withPayload("k", "fixed"))
+	require.NoError(t, f.Edit(t.Context(), 1, []byte("fixed")))
+	var queue []*message.Message
+	config := to(func(msg *message.Message) error { queue = append(queue, msg); return nil })
+	config.NewKey = true
+	assert.Equal(t, outcomes{"republished": 2}, f.replay(config))
+	f.processBare(queue...)
+	assert.Equal(t, []string{"fixed"}, f.db.Ledger(t))
+}
+
+func TestADiscardThatCameTooLateDoesNotHideTheRepublishing(t *testing.T) {
+	each(t, func(t *testing.T, f fixture) {
+		f.park(events("7")...)
+		assert.Equal(t, outcomes{"republished": 1}, f.replay(to(func(*message.Message) error {
+			_, err := f.Discard(t.Context(), all, "refunded by hand")
+			return err
+		})))
+		assert.Equal(t, deadletter.OutcomeRepublished, f.get(1).Outcome)
+		assert.Equal(t, []string{"replay by operator", "discarded by operator", "republished by operator"}, f.actions(1))
+	})
 }
 
 func TestFollowUpsGoThroughAgain(t *testing.T) {
