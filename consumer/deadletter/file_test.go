@@ -78,6 +78,7 @@ func TestABadLineIsNamedAndNotQuoted(t *testing.T) {
 		`{"payload":"","attempts":-1}`:        "out of range",
 
 		`{"payload":"","sent_at":"2026-01-02T00:00:00Z","sent_by":"2026-01-01T00:00:00Z"}`: "sent_by is before sent_at",
+		`{"payload":"","sent_at":"2026-01-02T00:00:00Z","sent_by":"2027-01-03T00:00:00Z"}`: "over a year after it",
 	} {
 		imported, err := f.ImportFile(t.Context(), strings.NewReader(good+line), deadletter.ImportConfig{Consumer: "billing"})
 		require.ErrorContains(t, err, "line 3: ")
