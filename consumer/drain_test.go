@@ -38,6 +38,16 @@ func TestDrainFinishesWhatRunsAndReleasesTheRestAtOnce(t *testing.T) {
 	assert.ElementsMatch(t, running, db.Ledger(t))
 }
 
+func TestReadinessEndsWithTheContext(t *testing.T) {
+	_, store := newStore(t, testdb.SQLite)
+	for range 10 { // Run may notice first, and so hide a probe that waits for it
+		worker := testworker.Start(t, store, consumer.Config{}, consumer.Handler{})
+		worker.Cancel()
+		assert.Equal(t, http.StatusServiceUnavailable, testworker.Probe(worker.Readiness()))
+		require.NoError(t, worker.Wait(t))
+	}
+}
+
 func TestPastTheDeadlineHandlersAreCancelledAtNoCost(t *testing.T) {
 	db, store := newStore(t, testdb.Pgx)
 	server, line, gate := newQueue(t, 1, nil), testworker.NewLine(), newGate()

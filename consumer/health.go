@@ -44,7 +44,7 @@ func (w *Worker) Readiness() http.Handler {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		defer cancel()
 		switch {
-		case w.phase.Load() != running:
+		case w.phase.Load() != running || w.active.Err() != nil:
 			return "the worker is not running"
 		case w.check(ctx) != nil:
 			return "the store is unavailable"

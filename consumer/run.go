@@ -68,14 +68,13 @@ func (w *Worker) Run(ctx context.Context) error {
 		return fmt.Errorf("consumer: starting: %w", err)
 	}
 	stopBackground := w.startBackground()
+	w.phase.Store(running)
 	var serving sync.WaitGroup
 	for _, r := range w.runners {
 		serving.Go(r.serve)
 	}
-	w.phase.Store(running)
 
 	<-w.active.Done()
-	w.phase.Store(draining)
 	defer time.AfterFunc(w.config.DrainTimeout, abort).Stop()
 	serving.Wait()
 	_ = router.Close() // it fails only for handlers that serve has reported

@@ -39,8 +39,7 @@ type Worker struct {
 const (
 	idle = iota
 	starting
-	running
-	draining
+	running // and draining, once life.active has ended
 	stopped
 )
 

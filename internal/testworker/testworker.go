@@ -41,9 +41,10 @@ func Start(tb testing.TB, store dedup.Store, config consumer.Config, handlers ..
 		select {
 		case <-r.ended:
 			require.NoError(tb, r.err)
+			return true
 		default:
+			return Probe(r.Readiness()) == http.StatusOK
 		}
-		return Probe(r.Readiness()) == http.StatusOK
 	})
 	return r
 }
