@@ -2,6 +2,7 @@ package txstore_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/oncemill/oncemill/internal/faultproxy"
 	"github.com/oncemill/oncemill/internal/testdb"
 	"github.com/oncemill/oncemill/internal/testworker"
+	"github.com/oncemill/oncemill/internal/txstore"
 )
 
 const insertEvent = "INSERT INTO ledger (event) VALUES ($1)"
@@ -126,7 +128,7 @@ func TestAFailureIsTheMembersAlone(t *testing.T) {
 func timingOut(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
 	defer cancel()
-	return testdb.Run(ctx, "SELECT pg_sleep(60)")
+	return testdb.Run(ctx, "SELECT pg_sleep(10)") // it runs to its end if the cancel request overtakes it
 }
 
 // mustWrite panics at an error, which in a group may be a neighbour's.
@@ -327,6 +329,23 @@ func TestAGroupDoesNotWaitForALock(t *testing.T) {
 	requireSuccess(t, calls...)
 	assert.Equal(t, 11, g.db.Int(t, "SELECT balance FROM account"))
 	assert.Equal(t, 3, g.transactions())
+}
+
+func TestAGroupLimitsEachStatementToASecond(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, testdb.Pgx)
+	store := db.Open(t, testdb.Options{MaxGroup: 64}) // with the patience that it has in production
+	g := grouped{store, t, db, txstore.Of(store)}
+
+	var limit string
+	show := func(ctx context.Context) error {
+		return pgxstore.Tx(ctx).QueryRow(ctx, "SHOW statement_timeout").Scan(&limit)
+	}
+	// On a slow machine, a group may break up.
+	testworker.Until(t, "a handler of a group sees the limit", func() bool {
+		g.together(event(rand.Text(), nil), event(rand.Text(), show))
+		return limit == "1s"
+	})
 }
 
 func TestAGroupIsCutOffAroundItsCommit(t *testing.T) {

@@ -21,9 +21,9 @@ const (
 	// rows in no order deadlock often, and a second for each would ruin them.
 	minLockTimeout = 10 * time.Millisecond
 
-	// The statement timeout does for queued statements what patience does for
-	// handlers.
-	groupSetup = `SELECT set_config('lock_timeout', $1, true), set_config('statement_timeout', '1s', true)`
+	// The statement timeout, of four times patience, does for queued statements what
+	// patience does for handlers.
+	groupSetup = `SELECT set_config('lock_timeout', $1, true), set_config('statement_timeout', $2, true)`
 
 	// A handler that ended the transaction by SQL would part its neighbours' keys
 	// from their writes. A commit has to run the query of a held cursor, and this
@@ -99,7 +99,7 @@ func (l *leader) claim(g group) (ok bool) {
 
 	ctx, cancel := Detach(context.Background())
 	defer cancel()
-	lockTimeout := minLockTimeout + 2*g.Expected
+	timeouts := []any{milliseconds(minLockTimeout + 2*g.Expected), milliseconds(4 * l.patience)}
 	var (
 		id      []byte
 		record  dedup.Record
@@ -107,7 +107,7 @@ func (l *leader) claim(g group) (ok bool) {
 		err     error
 	)
 	l.tx, err = l.sharer.BeginShared(ctx,
-		[]Statement{l.limitOwnIdling(), {groupSetup, []any{strconv.FormatInt(lockTimeout.Milliseconds(), 10)}}, {SQL: seal}},
+		[]Statement{l.limitOwnIdling(), {groupSetup, timeouts}, {SQL: seal}},
 		Statement{l.hot.groupClaim, []any{g.Lane.Consumer, []byte(g.Lane.Scope), ids, fingerprints, retentions}},
 		func(row Row) error {
 			if err := row.Scan(columns...); err != nil {
@@ -136,6 +136,8 @@ func (l *leader) claim(g group) (ok bool) {
 	}
 	return true
 }
+
+func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 
 // turn runs member i. If it reports false, the group is over.
 func (l *leader) turn(i int, deadline <-chan time.Time) bool {
