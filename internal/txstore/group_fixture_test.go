@@ -36,7 +36,13 @@ func newGrouped(t *testing.T) grouped {
 
 func openGrouped(t *testing.T, db *testdb.DB) grouped {
 	t.Helper()
-	store := db.Open(t, testdb.Options{MaxGroup: 64})
+	return groupedOn(t, db, testdb.Options{})
+}
+
+func groupedOn(t *testing.T, db *testdb.DB, options testdb.Options) grouped {
+	t.Helper()
+	options.MaxGroup = 64
+	store := db.Open(t, options)
 	txstore.Of(store).SetPatience(patience)
 	return grouped{store, t, db, txstore.Of(store)}
 }

@@ -59,12 +59,15 @@ func TestWaitingCallsShareOneTransaction(t *testing.T) {
 
 func TestAGroupHasOneConsumerAndOneScope(t *testing.T) {
 	g := newGrouped(t)
+	g = groupedOn(t, g.db, testdb.Options{Connections: 1}) // so that no group meets another's locks
 	calls, _ := numbered(12)
 	for i, c := range calls {
 		c.Key.Consumer, c.Key.Scope = []string{"billing", "email"}[i%2], []string{"", "a", "b"}[i%3]
 		c.handle = func(ctx context.Context) error { return testdb.Write(ctx, c.Key.Consumer+c.Key.Scope) }
 	}
-	g.together(calls...)
+	run := g.line(calls...)
+	g.core.SetSeats(len(calls)) // all groups form at once, before a slow handler can shrink any
+	run()
 	assert.Equal(t, 6, g.transactions())
 	assert.Equal(t, 6, g.db.Int(t, "SELECT count(DISTINCT (tx, event)) FROM ledger"))
 }
