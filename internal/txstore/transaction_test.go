@@ -183,11 +183,16 @@ func TestWriteSkewIsRetriedUnderSerializable(t *testing.T) {
 			runs     atomic.Int64
 		)
 		bothRead.Add(2)
+		oneReturned := make(chan struct{})
+		returned := sync.OnceFunc(func() { close(oneReturned) })
 		for _, id := range []string{"a", "b"} {
 			meet := sync.OnceFunc(func() { bothRead.Done(); bothRead.Wait() })
 			handlers.Go(func() error {
+				defer returned()
 				_, err := do(t.Context(), store, id, func(ctx context.Context) error {
-					runs.Add(1)
+					if runs.Add(1) > 2 {
+						<-oneReturned // every retry conflicts for as long as the winner's commit takes
+					}
 					defer meet()
 					return testdb.Run(ctx, "INSERT INTO ledger SELECT count(*)::text FROM ledger")
 				})
