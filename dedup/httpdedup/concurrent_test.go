@@ -13,6 +13,7 @@ import (
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/testdb"
+	"github.com/oncemill/oncemill/internal/testenv"
 )
 
 // claims returns a channel that is closed once the store has been called n times.
@@ -34,10 +35,17 @@ func TestHundredSimultaneousPosts(t *testing.T) {
 		f.config.Wait = patience
 		allWaiting, held := f.claims(100), newGate()
 		defer held.open()
+		var popularRuns atomic.Int64
 		api := f.serve(func(w http.ResponseWriter, r *http.Request) {
-			f.order(w, r)
-			if r.Header.Get("Idempotency-Key") == "popular" {
+			switch {
+			case r.Header.Get("Idempotency-Key") == "popular":
+				popularRuns.Add(1)
+				f.order(w, r)
 				held.pass()
+			case testdb.Write(r.Context(), "other") != nil: // a group may cancel it, and run it again
+				w.WriteHeader(http.StatusInternalServerError)
+			default:
+				w.WriteHeader(http.StatusCreated)
 			}
 		})
 
@@ -73,7 +81,10 @@ func TestHundredSimultaneousPosts(t *testing.T) {
 		}
 		require.Equal(t, 1, f.db.Int(t, "SELECT count(*) FROM ledger WHERE event = 'book'"))
 		require.Equal(t, 20, f.db.Int(t, "SELECT count(*) FROM ledger WHERE event = 'other'"))
-		require.EqualValues(t, 21, f.runs.Load())
+		require.EqualValues(t, 1, popularRuns.Load())
+		if f.db.Kind != testdb.Pgx || testenv.MaxGroup() == 1 {
+			require.EqualValues(t, 21, f.runs.Load())
+		}
 	})
 }
 
