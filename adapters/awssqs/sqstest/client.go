@@ -1,11 +1,15 @@
 package sqstest
 
 import (
+	"context"
+	"io"
 	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 // NewClient returns a client for the server at endpoint, which may run in
@@ -17,6 +21,7 @@ func NewClient(endpoint string, options ...func(*sqs.Options)) *sqs.Client {
 		BaseEndpoint: &endpoint,
 		Region:       region,
 		Credentials:  credentials.NewStaticCredentialsProvider("sqstest", "sqstest", ""),
+		APIOptions:   []func(*middleware.Stack) error{hideWriteTo},
 		HTTPClient: &http.Client{Transport: &http.Transport{
 			MaxIdleConnsPerHost: 1024,
 			IdleConnTimeout:     90 * time.Second,
@@ -28,4 +33,23 @@ func NewClient(endpoint string, options ...func(*sqs.Options)) *sqs.Client {
 // the client's connections.
 func (s *Server) Client(options ...func(*sqs.Options)) *sqs.Client {
 	return NewClient(s.url, options...)
+}
+
+// hideWriteTo keeps the SDK from losing replies that come quickly. The SDK closes
+// a request's body once the reply's headers are in, and the body's WriteTo then
+// fails with io.EOF. If net/http has yet to look for the body's end, it takes that
+// for a failed write, and closes the connection under the rest of the reply.
+func hideWriteTo(stack *middleware.Stack) error {
+	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("sqstest.hideWriteTo", func(
+		ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler,
+	) (_ middleware.DeserializeOutput, _ middleware.Metadata, err error) {
+		if request, ok := in.Request.(*smithyhttp.Request); ok {
+			if body, ok := request.GetStream().(io.ReadSeeker); ok {
+				if in.Request, err = request.SetStream(struct{ io.ReadSeeker }{body}); err != nil {
+					return middleware.DeserializeOutput{}, middleware.Metadata{}, err
+				}
+			}
+		}
+		return next.HandleDeserialize(ctx, in)
+	}), middleware.After)
 }
