@@ -153,7 +153,7 @@ func (r *runner) runLetter(ctx context.Context, l *letters.Letter, key dedup.Key
 	}
 	var closedWithEffects bool
 	j := job{
-		msg:   l.Message(),
+		msg:   l.MessageUnder(key.ID), // for any middleware inside the handler
 		chain: r.replays.under(key),
 		also: func(ctx context.Context, handled *message.Message) (err error) {
 			if wire.Poisoned(handled.Metadata) { // the middleware would roll back, and report no error

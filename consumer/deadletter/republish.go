@@ -100,19 +100,11 @@ func (republisher) finish(_ context.Context, cause error) error { return cause }
 
 // outgoing returns the message for a letter that is to run under id.
 func outgoing(ctx context.Context, l *letters.Letter, id string) *message.Message {
-	msg := l.Message()
+	msg := l.MessageUnder(id)
 	msg.SetContext(ctx)
 	msg.UUID = l.BrokerUUID()
 	if l.OrderingKey != "" {
 		consumer.SetOrderingKey(msg, l.OrderingKey)
-	}
-
-	before, _ := dedup.DefaultKey(l.Original())
-	switch after, _ := dedup.DefaultKey(msg); {
-	case id != l.Key.ID:
-		dedup.SetKey(msg, id)
-	case before != "" && after != before: // an edit has touched the key
-		dedup.SetKey(msg, before)
 	}
 	return msg
 }

@@ -172,6 +172,20 @@ func (l *Letter) Message() *message.Message {
 	return msg
 }
 
+// MessageUnder returns the message to replay under id. The default key rule finds
+// a new ID in it, and is not misled by an edit. The letter must be loaded.
+func (l *Letter) MessageUnder(id string) *message.Message {
+	msg := l.Message()
+	before, _ := dedup.DefaultKey(l.Original())
+	switch after, _ := dedup.DefaultKey(msg); {
+	case id != l.Key.ID:
+		dedup.SetKey(msg, id)
+	case before != "" && after != before:
+		dedup.SetKey(msg, before)
+	}
+	return msg
+}
+
 // notNull keeps an empty value from being stored as NULL.
 func notNull(data []byte) []byte {
 	if data == nil {
