@@ -140,6 +140,18 @@ func TestADiscardThatCameTooLateDoesNotHideTheRepublishing(t *testing.T) {
 	})
 }
 
+func TestADiscardStandsIfTheRepublishedLetterCameBack(t *testing.T) {
+	each(t, func(t *testing.T, f fixture) {
+		f.park(events("7")...)
+		f.replay(to(func(msg *message.Message) error {
+			f.park(msg)
+			_, err := f.Discard(t.Context(), all, "it failed again")
+			return err
+		}))
+		assert.Equal(t, deadletter.OutcomeDiscarded, f.get(1).Outcome)
+	})
+}
+
 func TestFollowUpsGoThroughAgain(t *testing.T) {
 	f := onSQLite(t)
 	f.park(events("order")...)

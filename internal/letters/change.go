@@ -72,7 +72,7 @@ func (s *Store) Close(ctx context.Context, id int64, state, actor, detail string
 func (s *Store) CloseRepublished(ctx context.Context, l *Letter, actor, detail string) (outcome string, err error) {
 	outcome = Republished
 	err = s.write(ctx, "closing a letter", func(s *session) {
-		if s.exec(closeLetter+` AND (closed_at IS NULL AND copies = $4 OR state = 'discarded')`,
+		if s.exec(closeLetter+` AND copies = $4 AND (closed_at IS NULL OR state = 'discarded')`,
 			l.ID, Republished, Retention.Microseconds(), l.Copies) {
 			s.record(l.ID, Republished, actor, detail)
 		} else if s.exec(`UPDATE {dead_letters} SET outcome = $2, reason = '' WHERE letter = $1 AND closed_at IS NULL`, l.ID, Failed) {
