@@ -35,12 +35,12 @@ type Proxy struct {
 	postgres bool
 	trap     atomic.Pointer[trap]
 	stall    atomic.Pointer[stall]
-	open     atomic.Int64
 	running  sync.WaitGroup
 
-	mu   sync.Mutex
-	up   context.Context // ends with the connections that it admitted
-	down context.CancelFunc
+	mu    sync.Mutex
+	up    context.Context // ends with the connections that it admitted
+	down  context.CancelFunc
+	links map[*link]struct{}
 }
 
 // trap is a cut that waits for its commit.
@@ -71,7 +71,7 @@ func listen(target string, postgres bool) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{listener: listener, target: target, postgres: postgres}
+	p := &Proxy{listener: listener, target: target, postgres: postgres, links: map[*link]struct{}{}}
 	p.Restore()
 	p.running.Go(p.accept)
 	return p, nil
@@ -88,7 +88,11 @@ func (p *Proxy) Close() {
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
 // Connections returns how many connections are being forwarded.
-func (p *Proxy) Connections() int { return int(p.open.Load()) }
+func (p *Proxy) Connections() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.links)
+}
 
 // CutNextCommit arms one cut.
 func (p *Proxy) CutNextCommit(cut Cut) { p.CutCommitAfter(cut, "") }
@@ -102,10 +106,14 @@ func (p *Proxy) CutCommitAfter(cut Cut, sql string) <-chan struct{} {
 	return t.sprung
 }
 
-// Outage closes every connection, and each new one until Restore.
+// Outage closes every connection before it returns, and each new one until Restore.
 func (p *Proxy) Outage() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for l := range p.links {
+		l.close()
+	}
+	clear(p.links)
 	p.down()
 }
 
@@ -137,11 +145,13 @@ func (p *Proxy) serve(up context.Context, client net.Conn) {
 	if err != nil {
 		return
 	}
-	p.open.Add(1)
-	defer p.open.Add(-1)
+	defer server.Close()
 
 	l := &link{client: stallable{client, &p.stall, up.Done()}, server: stallable{server, &p.stall, up.Done()}, trap: &p.trap}
-	defer context.AfterFunc(up, l.close)()
+	if !p.admit(up, l) {
+		return
+	}
+	defer p.forget(l)
 	if p.postgres {
 		p.running.Go(l.requests)
 		l.replies()
@@ -149,4 +159,21 @@ func (p *Proxy) serve(up context.Context, client net.Conn) {
 		p.running.Go(func() { l.pipe(l.server, l.client) })
 		l.pipe(l.client, l.server)
 	}
+}
+
+// admit reports false if an outage has begun since l's client connected.
+func (p *Proxy) admit(up context.Context, l *link) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if up.Err() != nil {
+		return false
+	}
+	p.links[l] = struct{}{}
+	return true
+}
+
+func (p *Proxy) forget(l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.links, l)
 }

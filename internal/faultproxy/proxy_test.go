@@ -55,6 +55,22 @@ func TestStallHoldsBytesAndLosesNone(t *testing.T) {
 	assert.Equal(t, "held", string(got))
 }
 
+func TestNothingPassesOnceAnOutageHasBegun(t *testing.T) {
+	for range 100 {
+		proxy, client, server := pair(t, faultproxy.ListenTCP)
+		_, err := client.Write([]byte("!"))
+		require.NoError(t, err)
+		_, err = server.Read(make([]byte, 1))
+		require.NoError(t, err)
+
+		proxy.Outage()
+		_, _ = client.Write([]byte("late")) // it may see the hang-up already
+		require.Zero(t, proxy.Connections())
+		got, _ := io.ReadAll(server)
+		require.Empty(t, got)
+	}
+}
+
 func TestCutWaitsForItsStatement(t *testing.T) {
 	proxy, client, server := pair(t, faultproxy.Listen)
 	sprung := proxy.CutCommitAfter(faultproxy.BeforeCommit, "ledger")
