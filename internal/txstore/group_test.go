@@ -109,7 +109,9 @@ func TestAFailureIsTheMembersAlone(t *testing.T) {
 			g := newGrouped(t)
 			g.db.Exec(t, "CREATE TABLE pairs (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
 			for _, last := range []func(string) *call{queueing, mustWrite} {
-				g.db.Exec(t, "TRUNCATE ledger, "+g.db.Table("processed_events"))
+				// TRUNCATE could deadlock with a transaction that the last round abandoned.
+				g.db.Exec(t, "DELETE FROM ledger")
+				g.db.Exec(t, "DELETE FROM "+g.db.Table("processed_events"))
 				bad := event("bad", func(ctx context.Context) error {
 					pgxstore.Queue(ctx, insertEvent, "bad")
 					return c.spoil(ctx)

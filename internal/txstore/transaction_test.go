@@ -214,7 +214,7 @@ func TestInterruptedStatementIsNoOutage(t *testing.T) {
 		}
 		_, err := do(t.Context(), store, "a", func(ctx context.Context) error {
 			require.NoError(t, testdb.Write(ctx, "before"))
-			brief, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+			brief, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 			defer cancel()
 			require.Error(t, testdb.Run(brief, endless))
 			assert.Error(t, testdb.Write(ctx, "after"))
