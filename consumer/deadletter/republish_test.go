@@ -149,6 +149,7 @@ func TestADiscardStandsIfTheRepublishedLetterCameBack(t *testing.T) {
 			return err
 		}))
 		assert.Equal(t, deadletter.OutcomeDiscarded, f.get(1).Outcome)
+		assert.Equal(t, []string{"replay by operator", "discarded by operator", "republished by operator"}, f.actions(1))
 	})
 }
 

@@ -68,17 +68,17 @@ func (s *Store) Close(ctx context.Context, id int64, state, actor, detail string
 
 // CloseRepublished closes l, unless a copy has been parked since l was read. That
 // may be the message just published, which is now acked and has no other letter.
-// It overrules a discard that came too late. The outcome is [Republished] or [Failed].
+// Without such a copy it overrules a discard, which came too late. The history shows
+// the outcome however the letter ends: [Republished], or [Failed] if it stays open.
 func (s *Store) CloseRepublished(ctx context.Context, l *Letter, actor, detail string) (outcome string, err error) {
 	outcome = Republished
 	err = s.write(ctx, "closing a letter", func(s *session) {
-		if s.exec(closeLetter+` AND copies = $4 AND (closed_at IS NULL OR state = 'discarded')`,
-			l.ID, Republished, Retention.Microseconds(), l.Copies) {
-			s.record(l.ID, Republished, actor, detail)
-		} else if s.exec(`UPDATE {dead_letters} SET outcome = $2, reason = '' WHERE letter = $1 AND closed_at IS NULL`, l.ID, Failed) {
-			outcome = Failed
-			s.record(l.ID, Failed, actor, "it was parked again while it was being republished")
+		s.exec(closeLetter+` AND copies = $4 AND (closed_at IS NULL OR state = 'discarded')`,
+			l.ID, Republished, Retention.Microseconds(), l.Copies)
+		if s.exec(`UPDATE {dead_letters} SET outcome = $2, reason = '' WHERE letter = $1 AND closed_at IS NULL`, l.ID, Failed) {
+			outcome, detail = Failed, "it was parked again while it was being republished"
 		}
+		s.record(l.ID, outcome, actor, detail)
 	})
 	return outcome, err
 }
