@@ -153,7 +153,7 @@ func (r *runner) runLetter(ctx context.Context, l *letters.Letter, key dedup.Key
 	}
 	var closedWithEffects bool
 	j := job{
-		msg:   l.MessageUnder(key.ID), // for any middleware inside the handler
+		msg:   messageToReplay(l, key),
 		chain: r.replays.under(key),
 		also: func(ctx context.Context, handled *message.Message) (err error) {
 			if wire.Poisoned(handled.Metadata) { // the middleware would roll back, and report no error
@@ -184,6 +184,16 @@ func (r *runner) runLetter(ctx context.Context, l *letters.Letter, key dedup.Key
 	default:
 		return r.replayFailed(ctx, l, err)
 	}
+}
+
+// messageToReplay shows a new key to middleware inside the handler, which would
+// drop the message under the old one. An ID that was never the letter's key is not
+// what the operator replaced, so that middleware goes on recognizing it.
+func messageToReplay(l *letters.Letter, key dedup.Key) *message.Message {
+	if l.HasDefaultKey() {
+		return l.MessageUnder(key.ID)
+	}
+	return l.MessageUnder(l.Key.ID)
 }
 
 func (r *runner) replayFailed(ctx context.Context, l *letters.Letter, cause error) error {

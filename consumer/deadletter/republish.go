@@ -78,7 +78,7 @@ func (r republisher) publish(ctx context.Context, l *letters.Letter, id string) 
 		return OutcomeHeldBack, r.letters.LeaveOpen(ctx, l.ID, letters.HeldBack, "", r.actor, fmt.Sprintf("behind letter %d", blocker))
 	}
 
-	if key, _ := dedup.DefaultKey(l.Original()); id != l.Key.ID && l.Key.ID != "" && key != l.Key.ID {
+	if id != l.Key.ID && l.Key.ID != "" && !l.HasDefaultKey() {
 		return OutcomeFailed, r.letters.LeaveOpen(ctx, l.ID, letters.Failed, "", r.actor, ownKeyRule)
 	}
 

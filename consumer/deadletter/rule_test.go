@@ -5,7 +5,6 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
@@ -54,21 +53,4 @@ func TestAfterAChangeOfRuleTheOldKeyStillCounts(t *testing.T) {
 	}})
 	assert.Equal(t, outcomes{"already-processed": 1}, got)
 	assert.Equal(t, []string{"7"}, f.db.Ledger(t))
-}
-
-func TestMiddlewareInsideTheHandlerSeesTheKeyOfAReplay(t *testing.T) {
-	f, other := onSQLite(t), onSQLite(t)
-	once, err := dedup.Middleware(other.store, dedup.Config{Consumer: "billing"})
-	require.NoError(t, err)
-	inner := once(func(msg *message.Message) ([]*message.Message, error) { return nil, testworker.Apply(msg) })
-	h := consumer.Handler{Handle: func(msg *message.Message) error { _, err := inner(msg); return err }}
-
-	const edited = `{"deduplication_id":"k"}`
-	f.park(message.NewMessage("u", []byte(`{"deduplication_id":"another"}`)))
-	require.NoError(t, f.Edit(t.Context(), 1, []byte(edited)))
-	f.deliver(h, withPayload("k", "first"), withPayload("k", "conflict"))
-
-	f.worker(h)
-	require.Equal(t, outcomes{"replayed": 2}, f.replay(deadletter.ReplayConfig{NewKey: true}))
-	assert.ElementsMatch(t, []string{"first", "conflict", edited}, other.db.Ledger(t))
 }

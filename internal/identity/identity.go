@@ -88,10 +88,10 @@ func Default(msg *message.Message, c envelope.Contents) (Candidate, error) {
 }
 
 // Inheritable returns the IDs that another message could get by copying a part
-// of msg: what each source holds, and what each layer of the payload would give
-// on its own, where nothing around it takes precedence.
+// of msg: what each source holds or held before a replay, and what each layer of
+// the payload would give on its own, where nothing around it takes precedence.
 func Inheritable(msg *message.Message, c envelope.Contents) []string {
-	var ids []string
+	ids := []string{c.Metadata[wire.ReplacedID]}
 	for _, candidate := range Candidates(msg, c) {
 		ids = append(ids, candidate.ID)
 	}

@@ -180,10 +180,20 @@ func (l *Letter) MessageUnder(id string) *message.Message {
 	switch after, _ := dedup.DefaultKey(msg); {
 	case id != l.Key.ID:
 		dedup.SetKey(msg, id)
-	case before != "" && after != before:
+		if before != "" {
+			msg.Metadata.Set(wire.ReplacedID, before)
+		}
+	case before != "" && after != before && after != id:
 		dedup.SetKey(msg, before)
 	}
 	return msg
+}
+
+// HasDefaultKey reports whether the default rule gives l's key or, if l has none,
+// finds none either. The letter must be loaded.
+func (l *Letter) HasDefaultKey() bool {
+	id, _ := dedup.DefaultKey(l.Original())
+	return id == l.Key.ID
 }
 
 // notNull keeps an empty value from being stored as NULL.

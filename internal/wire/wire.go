@@ -6,6 +6,9 @@ const (
 	// DeduplicationID is the producer's key for an event.
 	DeduplicationID = "deduplication_id"
 
+	// ReplacedID is the key that a message had before a replay gave it a new one.
+	ReplacedID = "_oncemill_replaced_id"
+
 	// IdempotencyKey is read when DeduplicationID is absent.
 	IdempotencyKey = "idempotency_key"
 

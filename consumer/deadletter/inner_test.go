@@ -1,0 +1,115 @@
+package deadletter_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncemill/oncemill/consumer"
+	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/testworker"
+)
+
+// dedupedAgain returns a handler that runs next once for each default key in f's store.
+func dedupedAgain(t *testing.T, f fixture, next message.HandlerFunc) message.HandlerFunc {
+	t.Helper()
+	once, err := dedup.Middleware(f.store, dedup.Config{Consumer: "billing"})
+	require.NoError(t, err)
+	return once(next)
+}
+
+// charging returns a handler that writes to the gateway's ledger, under the gateway's keys.
+func charging(t *testing.T, gateway fixture) func(*message.Message) error {
+	t.Helper()
+	charge := dedupedAgain(t, gateway, func(msg *message.Message) ([]*message.Message, error) {
+		return nil, testworker.Apply(msg)
+	})
+	return func(msg *message.Message) error {
+		_, err := charge(msg)
+		return err
+	}
+}
+
+func TestMiddlewareInsideTheHandlerSeesTheKeyOfAReplay(t *testing.T) {
+	f, gateway := onSQLite(t), onSQLite(t)
+	h := consumer.Handler{Handle: charging(t, gateway)}
+
+	const edited = `{"deduplication_id":"k"}`
+	f.park(message.NewMessage("u", []byte(`{"deduplication_id":"another"}`)))
+	require.NoError(t, f.Edit(t.Context(), 1, []byte(edited)))
+	f.deliver(h, withPayload("k", "first"), withPayload("k", "conflict"))
+
+	f.worker(h)
+	require.Equal(t, outcomes{"replayed": 2}, f.replay(deadletter.ReplayConfig{NewKey: true}))
+	assert.ElementsMatch(t, []string{"first", "conflict", edited}, gateway.db.Ledger(t))
+}
+
+func TestANewKeyLeavesAnIDThatWasNotTheKey(t *testing.T) {
+	f, gateway := onSQLite(t), onSQLite(t)
+	h, broken := byOrder, byOrder
+	h.Handle = charging(t, gateway)
+	broken.Handle = func(msg *message.Message) error {
+		return dedup.Permanent(errors.Join(h.Handle(msg), errors.New("failed after the charge")))
+	}
+	f.deliver(broken, forOrder("1", testworker.Event("conflict")))
+	f.deliver(h, forOrder("1", testworker.Event("first")), testworker.Event("keyless"))
+
+	worker := f.worker(h)
+	require.Equal(t, outcomes{"replayed": 2}, f.replay(deadletter.ReplayConfig{NewKey: true}))
+	worker.Stop(t)
+
+	f.deliver(h, forOrder("2", testworker.Event("keyless")))
+	assert.ElementsMatch(t, []string{"conflict", "first", "keyless"}, gateway.db.Ledger(t))
+}
+
+func TestMiddlewareInsideTheHandlerSeesAKeyThatAnEditSupplied(t *testing.T) {
+	f, gateway := onSQLite(t), onSQLite(t)
+	h := consumer.Handler{Key: dedup.FromJSON("deduplication_id"), Handle: charging(t, gateway)}
+
+	const edited = `{"deduplication_id":"k"}`
+	f.deliver(h, message.NewMessage("u", []byte(`{}`)))
+	require.NoError(t, f.Edit(t.Context(), 1, []byte(edited)))
+	f.worker(h)
+	require.Equal(t, outcomes{"replayed": 1}, f.replay(deadletter.ReplayConfig{}))
+
+	gateway.processBare(message.NewMessage("resent", []byte(edited)))
+	assert.Equal(t, []string{edited}, gateway.db.Ledger(t))
+}
+
+func TestFollowUpsDoNotInheritTheKeyThatAReplayReplaced(t *testing.T) {
+	var followUps []*message.Message
+	splitting := func(t *testing.T, f fixture) func(*message.Message) error {
+		t.Helper()
+		split := dedupedAgain(t, f, func(*message.Message) ([]*message.Message, error) {
+			return []*message.Message{withPayload("k", "debit"), withPayload("k", "credit")}, nil
+		})
+		return func(msg *message.Message) (err error) {
+			followUps, err = split(msg)
+			return err
+		}
+	}
+	for name, replay := range map[string]func(*testing.T, fixture){
+		"by a worker": func(t *testing.T, f fixture) {
+			worker := f.worker(consumer.Handler{Handle: splitting(t, onSQLite(t))})
+			require.Equal(t, outcomes{"replayed": 1}, f.replay(deadletter.ReplayConfig{NewKey: true}))
+			worker.Stop(t)
+		},
+		"republished": func(t *testing.T, f fixture) {
+			config := to(splitting(t, f))
+			config.NewKey = true
+			require.Equal(t, outcomes{"republished": 1}, f.replay(config))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, next := onSQLite(t), onSQLite(t)
+			f.process(withPayload("k", "first"), withPayload("k", "conflict"))
+			replay(t, f)
+			next.processBare(followUps...)
+			assert.ElementsMatch(t, []string{"debit", "credit"}, next.db.Ledger(t))
+		})
+	}
+}
