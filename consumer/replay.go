@@ -193,7 +193,11 @@ func messageToReplay(l *letters.Letter, key dedup.Key) *message.Message {
 	if l.HasDefaultKey() {
 		return l.MessageUnder(key.ID)
 	}
-	return l.MessageUnder(l.Key.ID)
+	msg := l.MessageUnder(l.Key.ID)
+	if key != l.Key && l.Key.ID != "" {
+		msg.Metadata.Set(wire.ReplacedID, l.Key.ID)
+	}
+	return msg
 }
 
 func (r *runner) replayFailed(ctx context.Context, l *letters.Letter, cause error) error {

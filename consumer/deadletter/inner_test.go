@@ -11,6 +11,7 @@ import (
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/testworker"
 )
 
@@ -34,6 +35,15 @@ func charging(t *testing.T, gateway fixture) func(*message.Message) error {
 	}
 }
 
+// failingAfter returns a handler that does h's work and then fails for good.
+func failingAfter(h consumer.Handler) consumer.Handler {
+	handle := h.Handle
+	h.Handle = func(msg *message.Message) error {
+		return dedup.Permanent(errors.Join(handle(msg), errors.New("failed after the charge")))
+	}
+	return h
+}
+
 func TestMiddlewareInsideTheHandlerSeesTheKeyOfAReplay(t *testing.T) {
 	f, gateway := onSQLite(t), onSQLite(t)
 	h := consumer.Handler{Handle: charging(t, gateway)}
@@ -50,12 +60,9 @@ func TestMiddlewareInsideTheHandlerSeesTheKeyOfAReplay(t *testing.T) {
 
 func TestANewKeyLeavesAnIDThatWasNotTheKey(t *testing.T) {
 	f, gateway := onSQLite(t), onSQLite(t)
-	h, broken := byOrder, byOrder
+	h := byOrder
 	h.Handle = charging(t, gateway)
-	broken.Handle = func(msg *message.Message) error {
-		return dedup.Permanent(errors.Join(h.Handle(msg), errors.New("failed after the charge")))
-	}
-	f.deliver(broken, forOrder("1", testworker.Event("conflict")))
+	f.deliver(failingAfter(h), forOrder("1", testworker.Event("conflict")))
 	f.deliver(h, forOrder("1", testworker.Event("first")), testworker.Event("keyless"))
 
 	worker := f.worker(h)
@@ -66,18 +73,44 @@ func TestANewKeyLeavesAnIDThatWasNotTheKey(t *testing.T) {
 	assert.ElementsMatch(t, []string{"conflict", "first", "keyless"}, gateway.db.Ledger(t))
 }
 
-func TestMiddlewareInsideTheHandlerSeesAKeyThatAnEditSupplied(t *testing.T) {
+func TestANewKeyReplacesOneThatAnEditSupplied(t *testing.T) {
 	f, gateway := onSQLite(t), onSQLite(t)
-	h := consumer.Handler{Key: dedup.FromJSON("deduplication_id"), Handle: charging(t, gateway)}
+	h := consumer.Handler{Handle: charging(t, gateway)}
 
-	const edited = `{"deduplication_id":"k"}`
-	f.deliver(h, message.NewMessage("u", []byte(`{}`)))
+	const (
+		first     = `{"deduplication_id":"k","cents":1}`
+		malformed = `{"deduplication_id":"k","cents":2,}`
+		edited    = `{"deduplication_id":"k","cents":2}`
+	)
+	f.deliver(h, message.NewMessage("a", []byte(first)), message.NewMessage("b", []byte(malformed)))
 	require.NoError(t, f.Edit(t.Context(), 1, []byte(edited)))
-	f.worker(h)
-	require.Equal(t, outcomes{"replayed": 1}, f.replay(deadletter.ReplayConfig{}))
 
-	gateway.processBare(message.NewMessage("resent", []byte(edited)))
-	assert.Equal(t, []string{edited}, gateway.db.Ledger(t))
+	f.worker(h)
+	require.Equal(t, outcomes{"conflict": 1}, f.replay(deadletter.ReplayConfig{}))
+	require.Equal(t, outcomes{"replayed": 1}, f.replay(deadletter.ReplayConfig{NewKey: true}))
+	assert.ElementsMatch(t, []string{first, edited}, gateway.db.Ledger(t))
+}
+
+func TestAnEditCannotChangeTheDefaultKeyToTheConsumersOwn(t *testing.T) {
+	const original, edited = `{"order":"1"}`, `{"order":"1","deduplication_id":"1"}`
+	for name, replay := range map[string]func(*testing.T, fixture, consumer.Handler){
+		"by a worker": func(t *testing.T, f fixture, h consumer.Handler) {
+			f.worker(h)
+			require.Equal(t, outcomes{"replayed": 1}, f.replay(deadletter.ReplayConfig{}))
+		},
+		"republished": func(t *testing.T, f fixture, h consumer.Handler) {
+			require.Equal(t, outcomes{"republished": 1}, f.replay(to(publisher(h.Handle))))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, gateway := onSQLite(t), onSQLite(t)
+			h := consumer.Handler{Key: dedup.FromJSON("order"), Handle: charging(t, gateway)}
+			f.deliver(failingAfter(h), message.NewMessage("u", []byte(original)))
+			require.NoError(t, f.Edit(t.Context(), 1, []byte(edited)))
+			replay(t, f, h)
+			assert.Equal(t, []string{original}, gateway.db.Ledger(t))
+		})
+	}
 }
 
 func TestFollowUpsDoNotInheritTheKeyThatAReplayReplaced(t *testing.T) {
@@ -112,4 +145,25 @@ func TestFollowUpsDoNotInheritTheKeyThatAReplayReplaced(t *testing.T) {
 			assert.ElementsMatch(t, []string{"debit", "credit"}, next.db.Ledger(t))
 		})
 	}
+}
+
+func TestFollowUpsDoNotInheritAReplacedKeyOfTheConsumersOwn(t *testing.T) {
+	f, next := onSQLite(t), onSQLite(t)
+	var followUps []*message.Message
+	h := byOrder
+	h.Handle = func(msg *message.Message) error {
+		for _, step := range []string{"debit ", "credit "} {
+			followUp := withPayload(msg.Metadata["order"], step+string(msg.Payload))
+			followUps = append(followUps, lineage.FollowUp(msg.Context(), followUp))
+		}
+		return nil
+	}
+	f.deliver(h, forOrder("1", withPayload("a", "first")), forOrder("1", withPayload("b", "second")))
+
+	worker := f.worker(h)
+	require.Equal(t, outcomes{"replayed": 1}, f.replay(deadletter.ReplayConfig{NewKey: true}))
+	worker.Stop(t)
+
+	next.processBare(followUps...)
+	assert.ElementsMatch(t, []string{"debit first", "credit first", "debit second", "credit second"}, next.db.Ledger(t))
 }

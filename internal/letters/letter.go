@@ -176,14 +176,14 @@ func (l *Letter) Message() *message.Message {
 // a new ID in it, and is not misled by an edit. The letter must be loaded.
 func (l *Letter) MessageUnder(id string) *message.Message {
 	msg := l.Message()
-	before, _ := dedup.DefaultKey(l.Original())
+	before := l.defaultKey()
 	switch after, _ := dedup.DefaultKey(msg); {
 	case id != l.Key.ID:
 		dedup.SetKey(msg, id)
 		if before != "" {
 			msg.Metadata.Set(wire.ReplacedID, before)
 		}
-	case before != "" && after != before && after != id:
+	case after != before:
 		dedup.SetKey(msg, before)
 	}
 	return msg
@@ -191,9 +191,16 @@ func (l *Letter) MessageUnder(id string) *message.Message {
 
 // HasDefaultKey reports whether the default rule gives l's key or, if l has none,
 // finds none either. The letter must be loaded.
-func (l *Letter) HasDefaultKey() bool {
+func (l *Letter) HasDefaultKey() bool { return l.defaultKey() == l.Key.ID }
+
+// defaultKey returns what the default rule finds in l as it was parked or, if that
+// is nothing, as it was edited.
+func (l *Letter) defaultKey() string {
 	id, _ := dedup.DefaultKey(l.Original())
-	return id == l.Key.ID
+	if id == "" {
+		id, _ = dedup.DefaultKey(l.Message())
+	}
+	return id
 }
 
 // notNull keeps an empty value from being stored as NULL.
