@@ -20,6 +20,7 @@ import (
 	"github.com/oncemill/oncemill/adapters/pgxstore"
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/internal/chaos/checker"
+	"github.com/oncemill/oncemill/internal/failover"
 )
 
 // A campaign is one guard's run, with the servers and workers that it owns.
@@ -28,7 +29,7 @@ type campaign struct {
 	began time.Time
 	logs  string
 
-	cluster     *cluster
+	cluster     *failover.Cluster
 	databaseUp  sync.RWMutex // a crash holds it, and what a crash would spoil shares it
 	db          *pgxpool.Pool
 	store       *pgxstore.Store
@@ -63,10 +64,10 @@ func runCampaign(ctx context.Context, s settings) (result, error) {
 }
 
 func (c *campaign) open(ctx context.Context) (err error) {
-	if c.cluster, err = startCluster(ctx, c.postgresBin, c.log("postgres")); err != nil {
+	if c.cluster, err = failover.New(ctx, c.postgresBin, c.logs); err != nil {
 		return err
 	}
-	if c.db, err = pgxpool.New(ctx, postgresURL(c.cluster.addr(), "campaign", 2*overlap)); err != nil {
+	if c.db, err = pgxpool.New(ctx, postgresURL(c.cluster.Addr(), "campaign", 2*overlap)); err != nil {
 		return err
 	}
 	if c.store, err = pgxstore.New(c.db, pgxstore.Config{}); err != nil {
@@ -117,7 +118,7 @@ func (c *campaign) close() {
 		c.db.Close()
 	}
 	if c.cluster != nil {
-		c.cluster.close()
+		c.cluster.Close()
 	}
 }
 
@@ -231,6 +232,10 @@ func (c *campaign) eachSeat(ctx context.Context, do func(*seat, context.Context)
 func (c *campaign) brokerBacklog() int { return c.sqs.status().Backlog + c.pubSub.status().Backlog }
 
 func (c *campaign) log(name string) string { return filepath.Join(c.logs, name+".log") }
+
+func postgresURL(addr, application string, connections int) string {
+	return fmt.Sprintf("postgres://postgres@%s/postgres?sslmode=disable&application_name=%s&pool_max_conns=%d", addr, application, connections)
+}
 
 func (c *campaign) record(change func(*result)) {
 	c.resultMu.Lock()

@@ -151,10 +151,9 @@ func (p *brokerProcess) misbehave(ctx context.Context, b *blow, o order) error {
 func crash(ctx context.Context, b *blow) error {
 	b.databaseUp.Lock()
 	defer b.databaseUp.Unlock()
-	b.cluster.crash()
 	b.land()
 	defer b.db.Reset()
-	return b.cluster.start(ctx)
+	return b.cluster.Restart(ctx)
 }
 
 // prune removes keys that it has planted among the live ones. No event's own key

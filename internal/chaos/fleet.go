@@ -36,7 +36,7 @@ func (c *campaign) addSeat() (err error) {
 	name := fmt.Sprintf("worker-%d", n)
 	s := &seat{log: c.log(name)}
 	c.seats = append(c.seats, s)
-	if s.postgres, err = faultproxy.Listen(c.cluster.addr()); err != nil {
+	if s.postgres, err = faultproxy.Listen(c.cluster.Addr()); err != nil {
 		return err
 	}
 	if s.sqs, err = faultproxy.ListenTCP(c.sqs.status().Addr); err != nil {

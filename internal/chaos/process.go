@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/oncemill/oncemill/internal/tether"
 )
 
 const (
@@ -76,7 +78,7 @@ func startChild(j job, log string) (*process, error) {
 	}
 	cmd := exec.Command(self)
 	cmd.Env = []string{jobVariable + "=" + string(encoded)}
-	cmd.SysProcAttr = tiedToParent(syscall.SIGKILL)
+	cmd.SysProcAttr = tether.ToParent(syscall.SIGKILL)
 	return start(cmd, log)
 }
 

@@ -1,0 +1,3 @@
+// Package failover runs a PostgreSQL primary with a synchronous standby, behind
+// one address that follows the writer, and fails it over.
+package failover
