@@ -17,7 +17,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/envelope"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/packing"
 )
 
 const (
@@ -88,7 +90,8 @@ func (c *Client) exportBatch(ctx context.Context, out io.Writer, batch []letters
 //
 // A line needs only a payload. config gives the consumer and the key of one that
 // has none, and a line for another consumer than config's is an error. A line that
-// no export wrote needs a uuid to be known again: without, each import adds it anew.
+// no export wrote is decoded as a message from a queue is, and needs a uuid to be
+// known again: without, each import adds it anew.
 func (c *Client) ImportFile(ctx context.Context, r io.Reader, config ImportConfig) (imported Imported, err error) {
 	var (
 		batch []letters.Letter
@@ -152,6 +155,12 @@ func (c ImportConfig) parse(line []byte) (letters.Letter, error) {
 		return letters.Letter{}, err
 	}
 	msg := &message.Message{UUID: string(r.UUID), Metadata: r.metadata(), Payload: []byte(*r.Payload)}
+	if r.Format == 0 && r.ID == 0 { // it was never a letter, so it is as a broker had it
+		msg = packing.Unpack(msg.UUID, msg.Payload, msg.Metadata)
+		if !c.KeepSNSEnvelope {
+			envelope.UnwrapSNS(msg)
+		}
+	}
 	if r.Key == "" {
 		key, r.KeyConfirmed = c.guessKey(key.Consumer, msg), false
 	}

@@ -3,6 +3,7 @@ package deadletter_test
 import (
 	"bytes"
 	"encoding/json"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode"
@@ -86,4 +87,27 @@ func TestABadLineIsNamedAndNotQuoted(t *testing.T) {
 		assert.NotContains(t, err.Error(), "secret")
 		assert.Equal(t, 1, imported.New+imported.Known, "the good line is stored")
 	}
+}
+
+func TestALineIsDecodedAsAMessageFromAQueueIs(t *testing.T) {
+	const notification = `{"Type":"Notification","MessageId":"m1","TopicArn":"t","Message":"{\"cents\":500}",` +
+		`"MessageAttributes":{"deduplication_id":{"Type":"String","Value":"credit-1"}}}`
+	packed := `{"uuid":"u","payload":"/w==","metadata":{"_oncemill_packed":"body=base64&v=1"}}`
+	file := `{"payload":` + strconv.Quote(notification) + "}\n" + packed
+	load := func(f fixture, keep bool) {
+		_, err := f.ImportFile(t.Context(), strings.NewReader(file), deadletter.ImportConfig{Consumer: "billing", KeepSNSEnvelope: keep})
+		require.NoError(t, err)
+	}
+
+	f := onSQLite(t)
+	load(f, false)
+	assert.JSONEq(t, `{"cents":500}`, string(f.get(1).Payload))
+	assert.Equal(t, "m1", f.get(1).UUID)
+	assert.Equal(t, "credit-1", f.get(1).Key.ID)
+	assert.Equal(t, []byte{0xff}, f.get(2).Payload)
+
+	kept, copied := onSQLite(t), onSQLite(t)
+	load(kept, true)
+	copied.importFile(kept.export())
+	assert.JSONEq(t, notification, string(copied.get(1).Payload), "an export is left as it is")
 }

@@ -45,6 +45,10 @@ type ImportConfig struct {
 	// it, a letter that has only the broker's ID for a key is unverifiable.
 	BrokerIDsSurvive bool
 
+	// KeepSNSEnvelope has ImportFile leave SNS notifications as they are, for a
+	// consumer that opens them itself. For Import, that is up to the subscriber.
+	KeepSNSEnvelope bool
+
 	// Idle is how long Import waits for a message before it takes the queue to be
 	// empty. The default is 5 seconds.
 	Idle time.Duration

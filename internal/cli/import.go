@@ -27,7 +27,13 @@ func (f *importFlags) register(cmd *cobra.Command) {
 }
 
 func (f *importFlags) config(consumer string) deadletter.ImportConfig {
-	return deadletter.ImportConfig{Consumer: consumer, Key: f.rule.key.keyFunc(), Scope: f.rule.scope.keyFunc(), Idle: f.idle}
+	return deadletter.ImportConfig{
+		Consumer:        consumer,
+		Key:             f.rule.key.keyFunc(),
+		Scope:           f.rule.scope.keyFunc(),
+		KeepSNSEnvelope: f.keepEnvelope,
+		Idle:            f.idle,
+	}
 }
 
 func (a *app) importCommand() *cobra.Command {
@@ -55,7 +61,7 @@ If the consumer has a key or scope function, describe it with the --key-* and
 	cmd.RunE = a.action(func(ctx context.Context, args []string) error {
 		q, err := parseQueue(args[0])
 		if q == nil && err == nil {
-			err = refuseWithout(cmd, "a broker's queue", "keep-sns-envelope", "idle")
+			err = refuseWithout(cmd, "a broker's queue", "idle")
 		}
 		if err != nil {
 			return err

@@ -30,6 +30,9 @@ type Contents struct {
 	// notifications are left out, since some subscribers remove them.
 	Documents []gjson.Result
 
+	// Envelopes are all of those around Payload, outermost first.
+	Envelopes []Envelope
+
 	// Payload is the innermost payload, without insignificant space if it is JSON.
 	Payload []byte
 
@@ -50,6 +53,23 @@ type Contents struct {
 	// what was found before it.
 	Err error
 }
+
+// Envelope is one wrapper around an event.
+type Envelope struct {
+	Document gjson.Result
+
+	// Members names those that only this kind of envelope has, or that hold its content.
+	Members []string
+
+	// Type is the event's type, if the envelope gives one.
+	Type string
+}
+
+var (
+	snsMembers         = []string{"Message", "TopicArn"}
+	cloudEventMembers  = []string{"data", "data_base64", "specversion"}
+	eventBridgeMembers = []string{"detail", "detail-type"}
+)
 
 // CloudEvent is the pair that the CloudEvents specification makes unique.
 type CloudEvent struct{ Source, ID string }
@@ -82,6 +102,7 @@ func (c *Contents) enter(document gjson.Result) bool {
 		c.Metadata, uuid = mergeAttributes(c.Metadata, document)
 		c.UUID = cmp.Or(c.UUID, uuid)
 		c.EnvelopeID = text(document, "MessageId")
+		c.Envelopes = append(c.Envelopes, Envelope{Document: document, Members: snsMembers})
 		c.Payload = []byte(text(document, "Message"))
 		return true
 	}
@@ -93,10 +114,12 @@ func (c *Contents) enter(document gjson.Result) bool {
 		return false
 	case scalar(document, "specversion") != "":
 		c.CloudEvent = cmp.Or(c.CloudEvent, CloudEvent{Source: source, ID: id})
+		c.Envelopes = append(c.Envelopes, Envelope{document, cloudEventMembers, text(document, "type")})
 		c.Payload = cloudEventData(document)
 		return true
 	case text(document, "detail-type") != "" && document.Get("detail").Exists():
 		c.EnvelopeID = id
+		c.Envelopes = append(c.Envelopes, Envelope{document, eventBridgeMembers, text(document, "detail-type")})
 		c.Payload = []byte(document.Get("detail").Raw)
 		return true
 	default:
