@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"github.com/oncemill/oncemill/internal/sqshost"
 )
 
 // Limits of SQS.
@@ -42,16 +45,22 @@ func findQueue(ctx context.Context, client *sqs.Client, topic string, create boo
 	case topic == "":
 		return q, errors.New("the topic is empty, and must be a queue's name, URL or ARN")
 	case strings.Contains(topic, "://"):
+		parsed, err := url.Parse(topic)
+		if err != nil {
+			return q, errors.New("not the URL of a queue, which is https://sqs.REGION.amazonaws.com/ACCOUNT/NAME")
+		}
 		q.url = &topic
+		if region := sqshost.Region(parsed.Hostname()); region != "" {
+			return q, q.checkRegion(region)
+		}
 		return q, nil
 	case strings.HasPrefix(topic, "arn:"):
 		parsed, err := arn.Parse(topic)
 		if err != nil || parsed.Service != "sqs" {
 			return q, errors.New("not the ARN of a queue, which is arn:aws:sqs:REGION:ACCOUNT:NAME")
 		}
-		// A lookup would find the queue of that name in the client's region.
-		if region := client.Options().Region; parsed.Region != region {
-			return q, fmt.Errorf("the queue is in %s, but the client is for %s", parsed.Region, region)
+		if err := q.checkRegion(parsed.Region); err != nil {
+			return q, err
 		}
 		input.QueueName, input.QueueOwnerAWSAccountId = &parsed.Resource, &parsed.AccountID
 		create = false
@@ -78,6 +87,20 @@ func findQueue(ctx context.Context, client *sqs.Client, topic string, create boo
 	}
 	q.url = created.QueueUrl
 	return q, nil
+}
+
+// checkRegion refuses a region that is not the client's, where SQS would use the
+// queue of the same name.
+func (q queue) checkRegion(region string) error {
+	if own := q.region(); region != own {
+		return fmt.Errorf("the queue is in %s, but the client is for %s: use a client for %[1]s", region, own)
+	}
+	return nil
+}
+
+// region is the client's, which may be written fips-us-east-1 or us-east-1-fips.
+func (q queue) region() string {
+	return strings.TrimSuffix(strings.TrimPrefix(q.client.Options().Region, "fips-"), "-fips")
 }
 
 func (q queue) notFound(err error) error {

@@ -48,6 +48,39 @@ func TestABadTopicIsAClearError(t *testing.T) {
 	require.Zero(t, f.Calls("CreateQueue"))
 }
 
+// The client calls only its own endpoint, the test's server, whatever the URL's host.
+func TestAURLMustBeOfTheClientsRegion(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "orders", sqstest.Faults{})
+	in := func(region string) func(*sqs.Options) { return func(o *sqs.Options) { o.Region = region } }
+	hosts := map[string]string{
+		"sqs.eu-west-1.amazonaws.com":                              "eu-west-1",
+		"SQS.EU-WEST-1.AMAZONAWS.COM.:443":                         "eu-west-1",
+		"sqs.eu-west-1.api.aws":                                    "eu-west-1",
+		"eu-west-1.queue.amazonaws.com":                            "eu-west-1",
+		"queue.amazonaws.com":                                      "us-east-1",
+		"sqs-fips.us-east-2.amazonaws.com":                         "us-east-2",
+		"sqs.us-gov-west-1.amazonaws.com":                          "us-gov-west-1",
+		"vpce-0a1-b2c-us-west-2a.sqs.us-west-2.vpce.amazonaws.com": "us-west-2",
+		"sqs.cn-north-1.amazonaws.com.cn":                          "cn-north-1",
+		"cn-northwest-1.queue.amazonaws.com.cn":                    "cn-northwest-1",
+		"sqs.eusc-de-east-1.amazonaws.eu":                          "eusc-de-east-1",
+	}
+	for host, region := range hosts {
+		topic := "https://" + host + "/123456789012/orders"
+		want := "the queue is in " + region + ", but the client is for ap-south-1"
+		_, err := f.subscriber(awssqs.SubscriberConfig{}, in("ap-south-1")).Subscribe(t.Context(), topic)
+		require.ErrorContains(t, err, want, host)
+		require.ErrorContains(t, f.publisher(in("ap-south-1")).Publish(topic, brokertest.Numbered(1)...), want, host)
+		require.NoError(t, f.publisher(in(region)).Publish(topic, brokertest.Numbered(1)...), host)
+	}
+	require.Equal(t, sqstest.Depth{Visible: len(hosts)}, f.Depth(f.queue))
+
+	for _, emulator := range []string{*f.url, "http://localhost:9324/123456789012/orders", "http://my-queues-1.test/123456789012/orders"} {
+		require.NoError(t, f.publisher(in("ap-south-1")).Publish(emulator, brokertest.Numbered(1)...), emulator)
+	}
+}
+
 func TestAMissingPermissionIsNamedAtStart(t *testing.T) {
 	t.Parallel()
 	for _, action := range []string{"GetQueueUrl", "ReceiveMessage", "DeleteMessage", "ChangeMessageVisibility"} {

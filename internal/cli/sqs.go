@@ -14,15 +14,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/oncemill/oncemill/adapters/awssqs"
+	"github.com/oncemill/oncemill/internal/sqshost"
 )
 
 // sqsQueue has a URL, or else a name. The rest is set where the address gives it.
 type sqsQueue struct{ url, name, account, region string }
 
 var (
-	sqsName      = regexp.MustCompile(`^[\w-]+(\.fifo)?$`)
-	sqsPath      = regexp.MustCompile(`/[^/]+/[\w-]+(\.fifo)?$`)
-	regionInHost = regexp.MustCompile(`(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d+)\.`)
+	sqsName = regexp.MustCompile(`^[\w-]+(\.fifo)?$`)
+	sqsPath = regexp.MustCompile(`/[^/]+/[\w-]+(\.fifo)?$`)
 )
 
 func parseSQS(address string) (queue, error) {
@@ -36,20 +36,10 @@ func parseSQS(address string) (queue, error) {
 	default:
 		address = strings.TrimRight(address, "/")
 		if u, err := url.Parse(address); err == nil && u.Host != "" && u.User == nil && sqsPath.MatchString(u.Path) {
-			return sqsQueue{url: address, region: regionOf(u.Hostname())}, nil
+			return sqsQueue{url: address, region: sqshost.Region(u.Hostname())}, nil
 		}
 	}
 	return nil, usagef("%q is not an SQS queue: write https://sqs.REGION.amazonaws.com/ACCOUNT/NAME, arn:aws:sqs:REGION:ACCOUNT:NAME or sqs:NAME", address)
-}
-
-func regionOf(host string) string {
-	if match := regionInHost.FindStringSubmatch(host); match != nil {
-		return match[1]
-	}
-	if host == "queue.amazonaws.com" {
-		return "us-east-1"
-	}
-	return ""
 }
 
 func (q sqsQueue) source(ctx context.Context, a *app, raw bool) (source, error) {
