@@ -2,54 +2,77 @@ package redisstore
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/oncemill/oncemill/dedup"
 )
 
-// Check returns nil if every primary answers and Redis takes a write. The first
-// use of a store, by Check or Do, warns of a server that can lose keys.
+// reviewInterval is how long settings that have passed are relied on. They can be
+// changed on a running server, and a failover brings in another server's.
+const reviewInterval = time.Minute
+
+// Check returns nil if every primary answers and has settings that keep keys, and
+// Redis takes a write.
 func (s *Store) Check(ctx context.Context) error {
-	err := s.eachPrimary(ctx, func(ctx context.Context, primary redis.Cmdable) error { return primary.Ping(ctx).Err() })
-	if err == nil {
-		err = s.client.Set(ctx, s.prefix+":check", "", time.Second).Err()
+	if err := s.reviewSettings(ctx); err != nil {
+		return err
 	}
-	if err == nil {
-		s.reviewSettings(ctx)
-	}
-	return unavailable(ctx, "checking Redis", err)
+	return unavailable(ctx, "checking Redis", s.client.Set(ctx, s.prefix+":check", "", time.Second).Err())
 }
 
-// reviewSettings does its work once, as soon as the servers answer.
-func (s *Store) reviewSettings(ctx context.Context) {
-	if s.settingsReviewed.Load() {
-		return
+func (s *Store) reviewSettingsIfDue(ctx context.Context) error {
+	if last := s.acceptedAt.Load(); last != nil && time.Since(*last) < reviewInterval {
+		return nil
 	}
-	servers, err := s.describeServers(ctx)
-	if err != nil || s.settingsReviewed.Swap(true) {
-		return
-	}
+	return s.reviewSettings(ctx)
+}
 
-	var unknown, volatile bool
-	var policy string
+// reviewSettings refuses a server as unavailable: no message is to blame, and each
+// can run once the settings are mended.
+func (s *Store) reviewSettings(ctx context.Context) error {
+	servers, err := s.describeServers(ctx)
+	if err != nil {
+		return unavailable(ctx, "reading Redis's settings", err)
+	}
 	for _, server := range servers {
-		unknown = unknown || server == nil
-		volatile = volatile || server["Persistence"]["aof_enabled"] == "0"
-		if server.canEvict() {
-			policy = server["Memory"]["maxmemory_policy"]
+		if err := errors.Join(s.refuseEviction(server), s.refuseNoAppendOnlyFile(server)); err != nil {
+			s.acceptedAt.Store(nil)
+			return fmt.Errorf("%w: Redis can lose keys, whose events would be applied again: %w", dedup.ErrUnavailable, err)
 		}
 	}
-	if unknown {
-		s.logger.WarnContext(ctx, "oncemill: Redis refuses INFO, so whether it can evict keys is unknown", "want", "maxmemory-policy noeviction")
+	s.acceptedAt.Store(new(time.Now()))
+	return nil
+}
+
+// refuseEviction passes no policy but noeviction on a server with a memory limit.
+// The keys have an expiry, so the volatile policies evict them too.
+func (s *Store) refuseEviction(info server) error {
+	const accept = ", or set redisstore.Config.AllowEviction"
+	switch policy := info["Memory"]["maxmemory_policy"]; {
+	case s.allowEviction, policy == "noeviction", info["Memory"]["maxmemory"] == "0":
+		return nil
+	case policy == "":
+		return errors.New("it does not report its maxmemory-policy: allow the INFO command" + accept)
+	default:
+		return errors.New("it has maxmemory-policy " + policy + ": change that to noeviction" + accept)
 	}
-	if policy != "" {
-		s.logger.WarnContext(ctx, "oncemill: Redis evicts keys when it is full, and an event whose key is evicted can be applied again",
-			"found", "maxmemory-policy "+policy, "want", "maxmemory-policy noeviction")
-	}
-	if volatile {
-		s.logger.WarnContext(ctx, "oncemill: Redis loses keys when it restarts, and their events can be applied again",
-			"found", "appendonly no", "want", "appendonly yes")
+}
+
+func (s *Store) refuseNoAppendOnlyFile(info server) error {
+	const accept = ", or set redisstore.Config.AllowNoAppendOnlyFile"
+	switch enabled := info["Persistence"]["aof_enabled"]; {
+	case s.allowNoAppendOnlyFile, enabled == "1":
+		return nil
+	case enabled == "":
+		return errors.New("it does not report whether it keeps an append-only file: allow the INFO command" + accept)
+	default:
+		return errors.New("it has appendonly no: change that to yes" + accept)
 	}
 }
 
@@ -57,13 +80,16 @@ func (s *Store) reviewSettings(ctx context.Context) {
 // Hosted services that forbid CONFIG still allow INFO.
 type server map[string]map[string]string
 
-func (s server) canEvict() bool {
-	return isPositive(s["Memory"]["maxmemory"]) && s["Memory"]["maxmemory_policy"] != "noeviction"
+// keptFor returns how long the server has surely kept every key that has not
+// expired, and false if it shows no sign of a loss.
+func (s server) keptFor() (time.Duration, bool) {
+	if evicted := s["Stats"]["evicted_keys"]; evicted != "" && evicted != "0" {
+		return 0, true
+	}
+	uptime, err := strconv.Atoi(s["Server"]["uptime_in_seconds"])
+	// Redis subtracts two times in whole seconds, which can add most of one.
+	return time.Duration(max(uptime-1, 0)) * time.Second, err == nil && s["Persistence"]["aof_enabled"] == "0"
 }
-
-func (s server) hasEvicted() bool { return isPositive(s["Stats"]["evicted_keys"]) }
-
-func isPositive(count string) bool { return count != "" && count != "0" }
 
 func (s *Store) describeServers(ctx context.Context) ([]server, error) {
 	var (

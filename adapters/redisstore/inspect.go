@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -44,20 +45,22 @@ func (s *Store) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key]de
 
 // PrunedThrough implements [dedup.Inspector]. Redis does not say what has expired,
 // so this is the time less the shortest retention that the consumer has ever used.
-// If a server reports that it has evicted keys, any may be gone, and it is now.
+// It is no earlier than the start of a server without an append-only file. If a
+// server reports that it has evicted keys, any may be gone, and it is now.
 func (s *Store) PrunedThrough(ctx context.Context, consumer string) (time.Time, error) {
-	horizon, err := horizonScript.Run(ctx, s.client, []string{s.retentionName(consumer)}, milliseconds(defaultRetention)).Int64()
+	servers, err := s.describeServers(ctx)
+	if err != nil {
+		return time.Time{}, unavailable(ctx, "asking about lost keys", err)
+	}
+	intact := time.Duration(math.MaxInt64)
+	for _, server := range servers {
+		if kept, lossy := server.keptFor(); lossy {
+			intact = min(intact, kept)
+		}
+	}
+	horizon, err := horizonScript.Run(ctx, s.client, []string{s.retentionName(consumer)}, milliseconds(defaultRetention), intact.Milliseconds()).Int64()
 	if err != nil {
 		return time.Time{}, unavailable(ctx, "reading the retention", err)
-	}
-	servers, err := s.describeServers(ctx)
-	if err == nil && slices.ContainsFunc(servers, server.hasEvicted) {
-		var now time.Time
-		now, err = s.client.Time(ctx).Result()
-		horizon = now.UnixMilli()
-	}
-	if err != nil {
-		return time.Time{}, unavailable(ctx, "asking about evictions", err)
 	}
 	return time.UnixMilli(horizon).UTC(), nil
 }

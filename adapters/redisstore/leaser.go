@@ -18,7 +18,9 @@ const maxResultSize = 16 << 20
 type leaser struct{ *Store }
 
 func (l leaser) Acquire(ctx context.Context, lease dedup.Lease) (dedup.Record, error) {
-	l.reviewSettings(ctx)
+	if err := l.reviewSettingsIfDue(ctx); err != nil {
+		return dedup.Record{}, err
+	}
 	consumer, retention := lease.Key.Consumer, milliseconds(lease.Retention)
 	err := l.retentions.Ensure(consumer, lease.Retention, func() error {
 		return shortenScript.Run(ctx, l.client, []string{l.retentionName(consumer)}, retention).Err()

@@ -108,6 +108,8 @@ local known = redis.call('GET', KEYS[1])
 if not known or tonumber(ARGV[1]) < tonumber(known) then redis.call('SET', KEYS[1], ARGV[1]) end
 return 1`)
 
-	// horizonScript returns the time less that retention, or less the given one.
-	horizonScript = redis.NewScript(clock + `return now - (redis.call('GET', KEYS[1]) or ARGV[1])`)
+	// horizonScript returns the time less that retention. It takes the one to use
+	// if none is known, and the most to subtract.
+	horizonScript = redis.NewScript(clock + `
+return now - math.min(tonumber(redis.call('GET', KEYS[1]) or ARGV[1]), tonumber(ARGV[2]))`)
 )

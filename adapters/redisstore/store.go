@@ -2,9 +2,9 @@
 //
 // Redis shares no transaction with a handler's effects, so the guarantee is that
 // of [dedup.Leased]: one run at a time, and none after a result is kept. It holds
-// only while Redis keeps what it has confirmed. Eviction, a restart without an
-// append-only file and a failover can each lose keys, whose functions then run
-// again.
+// only while Redis keeps what it has confirmed, so the store refuses a server that
+// evicts keys or has no append-only file. A failover can still lose the latest
+// keys, whose functions then run again.
 package redisstore
 
 import (
@@ -39,6 +39,15 @@ type Config struct {
 	// Lease says how long leases last, and what happens when one lapses.
 	Lease dedup.LeaseConfig
 
+	// AllowEviction accepts a server that evicts keys when it is full, or will not
+	// say whether it does. An event whose key was evicted is applied again.
+	AllowEviction bool
+
+	// AllowNoAppendOnlyFile accepts a server that keeps no append-only file, or
+	// will not say whether it does. Unless it is durable in another way, a restart
+	// loses keys, and their events are applied again.
+	AllowNoAppendOnlyFile bool
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -48,11 +57,12 @@ type Config struct {
 type Store struct {
 	client redis.UniversalClient
 	prefix string
-	logger *slog.Logger
 	leased dedup.Store
 
-	retentions       expiry.Recorded
-	settingsReviewed atomic.Bool
+	allowEviction, allowNoAppendOnlyFile bool
+
+	retentions expiry.Recorded
+	acceptedAt atomic.Pointer[time.Time] // when the servers' settings last passed
 }
 
 var _ dedup.RetentionDefaulter = (*Store)(nil)
@@ -66,11 +76,16 @@ func New(client redis.UniversalClient, config Config) (*Store, error) {
 	case *redis.Ring:
 		return nil, errors.New("redisstore: a Ring sends keys to another server when one is down, where they are unknown: use Redis Cluster")
 	}
-	s := &Store{client: client, prefix: cmp.Or(config.Prefix, "oncemill"), logger: cmp.Or(config.Logger, slog.Default())}
+	s := &Store{
+		client:                client,
+		prefix:                cmp.Or(config.Prefix, "oncemill"),
+		allowEviction:         config.AllowEviction,
+		allowNoAppendOnlyFile: config.AllowNoAppendOnlyFile,
+	}
 	if !validPrefix.MatchString(s.prefix) {
 		return nil, fmt.Errorf("redisstore: Prefix is %q; it must be 1 to 63 ASCII letters, digits, '_', '.', ':' or '-'", s.prefix)
 	}
-	config.Lease.Logger = cmp.Or(config.Lease.Logger, s.logger)
+	config.Lease.Logger = cmp.Or(config.Lease.Logger, config.Logger)
 	var err error
 	if s.leased, err = dedup.Leased(leaser{s}, config.Lease); err != nil {
 		return nil, err
@@ -85,7 +100,7 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Conte
 }
 
 // DefaultRetention returns how long keys are kept unless a request says otherwise:
-// 48 hours. A Worker compares it with how long its broker keeps messages.
+// 48 hours. A message's key is kept longer if its broker keeps messages longer.
 func (s *Store) DefaultRetention() time.Duration { return defaultRetention }
 
 // name returns the Redis key of a hash that the scripts describe.

@@ -38,7 +38,8 @@ func (a *app) openRedis(scheme, rest string) (leaseStore, error) {
 		return nil, usagef("--keys: %w", err)
 	}
 	a.closeLast(client)
-	store, err := redisstore.New(client, redisstore.Config{Prefix: prefix, Logger: a.logger})
+	// The command runs no handler, and must read whatever server a consumer has accepted.
+	store, err := redisstore.New(client, redisstore.Config{Prefix: prefix, AllowEviction: true, AllowNoAppendOnlyFile: true, Logger: a.logger})
 	if err != nil {
 		return nil, usagef("--keys: %w", err)
 	}
