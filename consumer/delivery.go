@@ -29,18 +29,16 @@ type Delivery struct {
 	SentAt time.Time
 }
 
-type deliveryKey struct{}
-
 // WithDelivery returns a context that carries d. Subscribers call it.
 func WithDelivery(ctx context.Context, d Delivery) context.Context {
-	return context.WithValue(telemetry.WithSentAt(ctx, d.SentAt), deliveryKey{}, d)
+	return wire.WithDelivery(telemetry.WithSentAt(ctx, d.SentAt), wire.Delivery(d))
 }
 
 // DeliveryFromContext returns the delivery of the message that ctx belongs to.
 // It reports false under a subscriber that does not provide one.
 func DeliveryFromContext(ctx context.Context) (Delivery, bool) {
-	d, ok := ctx.Value(deliveryKey{}).(Delivery)
-	return d, ok
+	d, ok := wire.DeliveryFromContext(ctx)
+	return Delivery(d), ok
 }
 
 // SetOrderingKey asks oncemill's publishers and outbox to keep msg in order

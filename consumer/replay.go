@@ -125,7 +125,7 @@ func (r *runner) judge(ctx context.Context, l *letters.Letter, today dedup.Key) 
 	ctx, cancel := context.WithTimeout(ctx, txstore.Timeout)
 	defer cancel()
 	keys, _ := r.store.(dedup.Inspector)
-	judgements, err := letters.Judge(ctx, keys, batch...)
+	judgements, err := r.letters.Judge(ctx, keys, guarded(r.rule.Compare), batch...)
 	if err != nil {
 		return letters.Judgement{}, err
 	}
@@ -136,6 +136,20 @@ func (r *runner) judge(ctx context.Context, l *letters.Letter, today dedup.Key) 
 	}
 	l.Key = batch[len(batch)-1].Key
 	return current, nil
+}
+
+// guarded turns a panic in f into an error.
+func guarded(f dedup.KeyFunc) dedup.KeyFunc {
+	if f == nil {
+		return nil
+	}
+	return func(msg *message.Message) (answer string, err error) {
+		err = guard(func() (err error) {
+			answer, err = f(msg)
+			return err
+		})
+		return answer, err
+	}
 }
 
 func (r *runner) runLetter(ctx context.Context, l *letters.Letter, key dedup.Key) error {

@@ -124,10 +124,11 @@ func (r *runner) failed(ctx context.Context, msg *message.Message, delivery Deli
 	letter := letters.New(msg, key, true)
 	letter.Source, letter.OrderingKey = r.Topic, delivery.OrderingKey
 	letter.Attempts, letter.FirstFailedAt = failures.Attempts, failures.FirstFailedAt
-	letter.FirstError, letter.LastError = failures.FirstError, cause.Error()
+	letter.FirstError = failures.FirstError
 	// The key was free at the first failure, so where the broker does not tell,
 	// that time serves as well for judging what pruning may have hidden since.
 	letter.SentAt, letter.SentKnown = cmp.Or(delivery.SentAt, failures.FirstFailedAt), true
+	letter.SetCause(cause)
 	err = r.withLetters(func(ctx context.Context) (err error) {
 		letter.ID, err = r.letters.Park(ctx, &letter, counted)
 		return err

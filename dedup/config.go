@@ -46,8 +46,13 @@ type Config struct {
 	Wait time.Duration
 
 	// Mismatch says what to do with a known key that comes with another
-	// payload. The default is [MismatchAck].
+	// payload or type. The default is [MismatchPark].
 	Mismatch MismatchPolicy
+
+	// Compare reads the parts of a payload that count, for producers whose resends
+	// differ in the rest, such as a timestamp. Payloads for which it gives the
+	// same answer are not a mismatch. Where it gives none, the whole payload counts.
+	Compare KeyFunc
 
 	// OnDuplicate is called, concurrently, for each message that is about to be
 	// acked without running the handler.
@@ -61,22 +66,6 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 }
 
-// MismatchPolicy says what becomes of a message whose key was processed with
-// another payload. It may be a resend with a new timestamp, or a distinct event
-// under a reused key. Its handler never runs.
-type MismatchPolicy int
-
-const (
-	// MismatchAck acks the message, with a warning and a count.
-	MismatchAck MismatchPolicy = iota + 1
-
-	// MismatchFail fails the message with [ErrMismatch].
-	MismatchFail
-
-	// MismatchIgnore treats the message as any other duplicate.
-	MismatchIgnore
-)
-
 // Duplicate describes a message that was acked without running its handler.
 type Duplicate struct {
 	Key Key
@@ -84,13 +73,13 @@ type Duplicate struct {
 	// ProcessedAt is when the event was processed, by the store's clock.
 	ProcessedAt time.Time
 
-	// Mismatch is true if it was processed with another payload.
+	// Mismatch is true if it was processed with another payload or type.
 	Mismatch bool
 }
 
 func (c Config) withDefaults() Config {
 	if c.Mismatch == 0 {
-		c.Mismatch = MismatchAck
+		c.Mismatch = MismatchPark
 	}
 	if c.Logger == nil {
 		c.Logger = slog.Default()
@@ -104,8 +93,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("dedup: Retention is %v; it must not be negative", c.Retention)
 	case c.Wait < 0:
 		return fmt.Errorf("dedup: Wait is %v; it must not be negative", c.Wait)
-	case c.Mismatch < MismatchAck || c.Mismatch > MismatchIgnore:
-		return fmt.Errorf("dedup: Mismatch is %d; it must be MismatchAck, MismatchFail or MismatchIgnore", c.Mismatch)
+	case c.Mismatch < MismatchAck || c.Mismatch > MismatchPark:
+		return fmt.Errorf("dedup: Mismatch is %d; it must be MismatchPark, MismatchAck, MismatchFail or MismatchIgnore", c.Mismatch)
 	default:
 		return validateConsumer(c.Consumer)
 	}

@@ -10,8 +10,8 @@ var (
 	// ErrNoKey means that a message has no usable key. It is permanent.
 	ErrNoKey = errors.New("dedup: no usable key")
 
-	// ErrMismatch means that the key was processed with another payload. It is
-	// permanent. The middleware returns it only under [MismatchFail].
+	// ErrMismatch means that the key was processed with another payload, or as
+	// another type of event. It is permanent. See [MismatchPolicy].
 	ErrMismatch = errors.New("dedup: the key was already processed with another payload")
 
 	// ErrInProgress means that another copy held the key for the whole wait.

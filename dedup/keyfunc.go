@@ -137,6 +137,26 @@ func FirstOf(first KeyFunc, more ...KeyFunc) KeyFunc {
 	}
 }
 
+// AllOf makes one key of the answers of all the functions, each of which must find
+// something. Use it where an ID names an entity that several events are about:
+//
+//	dedup.AllOf(dedup.FromMetadata("name"), dedup.FromJSON("payment_id"))
+func AllOf(first KeyFunc, more ...KeyFunc) KeyFunc {
+	if len(more) == 0 {
+		return first
+	}
+	funcs := append([]KeyFunc{first}, more...)
+	return func(msg *message.Message) (id string, err error) {
+		values := make([]string, len(funcs))
+		for i, read := range funcs {
+			if values[i], err = read.find(msg); err != nil {
+				return "", err
+			}
+		}
+		return identity.Join(values...), nil
+	}
+}
+
 // find calls f, and turns each way of saying "there is none" into a
 // notFoundError.
 func (f KeyFunc) find(msg *message.Message) (string, error) {

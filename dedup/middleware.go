@@ -1,7 +1,6 @@
 package dedup
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +36,7 @@ func Middleware(store Store, config Config) (message.HandlerMiddleware, error) {
 	}
 
 	m := &middleware{store: store, config: config, instruments: instruments}
+	m.parker, _ = store.(Parker)
 	return func(next message.HandlerFunc) message.HandlerFunc {
 		return func(msg *message.Message) ([]*message.Message, error) {
 			return m.handle(next, msg)
@@ -46,6 +46,7 @@ func Middleware(store Store, config Config) (message.HandlerMiddleware, error) {
 
 type middleware struct {
 	store       Store
+	parker      Parker // nil if the store keeps no letters
 	config      Config
 	instruments *telemetry.Instruments
 	sole        soleHandler
@@ -79,9 +80,10 @@ func (m *middleware) process(ctx context.Context, consumer string, d *delivery) 
 	if d.key, err = m.config.keyOf(consumer, d.msg, d.contents); err != nil {
 		return nil, telemetry.Failed, err
 	}
+	fingerprint := identity.FingerprintOf(d.msg, d.contents, m.config.Compare)
 	req := Request{
 		Key:         d.key,
-		Fingerprint: identity.Fingerprint(d.contents),
+		Fingerprint: fingerprint.Bytes(),
 		Retention:   m.config.Retention,
 		Wait:        m.config.Wait,
 	}
@@ -99,17 +101,20 @@ func (m *middleware) process(ctx context.Context, consumer string, d *delivery) 
 	case err != nil:
 		return nil, telemetry.Failed, err
 	case record.Duplicate:
-		return m.duplicate(ctx, d, req, record)
+		return m.duplicate(ctx, d, fingerprint, record)
 	default:
 		return d.followUps, telemetry.Processed, nil
 	}
 }
 
-func (m *middleware) duplicate(ctx context.Context, d *delivery, req Request, record Record) ([]*message.Message, telemetry.Outcome, error) {
-	mismatch := m.config.Mismatch != MismatchIgnore &&
-		len(record.Fingerprint) > 0 && !bytes.Equal(record.Fingerprint, req.Fingerprint)
-	if mismatch && m.config.Mismatch == MismatchFail {
-		return nil, telemetry.Mismatch, Permanent(ErrMismatch)
+func (m *middleware) duplicate(ctx context.Context, d *delivery, fingerprint identity.Fingerprint, record Record) ([]*message.Message, telemetry.Outcome, error) {
+	outcome := telemetry.Duplicate
+	mismatch := m.config.Mismatch != MismatchIgnore && !fingerprint.Matches(identity.ParseFingerprint(record.Fingerprint))
+	if mismatch {
+		outcome = telemetry.Mismatch
+		if err := m.mismatch(ctx, d, record); err != nil {
+			return nil, outcome, err
+		}
 	}
 
 	followUps, err := stored.DecodeMessages(record.Value)
@@ -120,12 +125,7 @@ func (m *middleware) duplicate(ctx context.Context, d *delivery, req Request, re
 		followUp.SetContext(context.WithoutCancel(ctx))
 	}
 
-	outcome := telemetry.Duplicate
-	if mismatch {
-		outcome = telemetry.Mismatch
-		d.logger.WarnContext(ctx, "oncemill: skipped a message whose key was processed with another payload; "+
-			"if they are distinct events, the producer is reusing keys", "key", d.key, "processed_at", record.ProcessedAt)
-	} else {
+	if !mismatch {
 		d.logger.InfoContext(ctx, "oncemill: skipped a duplicate", "key", d.key, "processed_at", record.ProcessedAt)
 	}
 	if m.config.OnDuplicate != nil {

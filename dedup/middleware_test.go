@@ -135,12 +135,14 @@ func TestMessageWithoutAUsableKeyNeverRuns(t *testing.T) {
 
 func TestMismatch(t *testing.T) {
 	for name, test := range map[string]struct {
-		policy dedup.MismatchPolicy
-		err    error
-		hook   []bool
-		warns  bool
+		policy  dedup.MismatchPolicy
+		err     error
+		hook    []bool
+		warns   bool
+		letters int
 	}{
-		"default": {hook: []bool{true}, warns: true},
+		"default": {hook: []bool{true}, letters: 1},
+		"ack":     {policy: dedup.MismatchAck, hook: []bool{true}, warns: true},
 		"fail":    {policy: dedup.MismatchFail, err: dedup.ErrMismatch},
 		"ignore":  {policy: dedup.MismatchIgnore, hook: []bool{false}},
 	} {
@@ -158,6 +160,7 @@ func TestMismatch(t *testing.T) {
 			require.Equal(t, test.err != nil, dedup.IsPermanent(err))
 			require.Equal(t, test.hook, hook)
 			require.Equal(t, test.warns, strings.Contains(f.log.String(), "level=WARN"))
+			require.Len(t, f.letters(), test.letters)
 			f.wantLedger("billing::a")
 		})
 	}

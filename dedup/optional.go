@@ -3,6 +3,8 @@ package dedup
 import (
 	"context"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 )
 
 // Inspector is a store that can say what it has processed, which is what makes
@@ -16,6 +18,15 @@ type Inspector interface {
 	// after that still has its key, if it was processed at all. A store whose
 	// keys expire unseen returns the latest time that this can be.
 	PrunedThrough(ctx context.Context, consumer string) (time.Time, error)
+}
+
+// Parker is a store that keeps dead letters, as the SQL stores do. The middleware
+// gives it a message that is to be acked and was not applied: see [MismatchPark].
+type Parker interface {
+	// Park returns the number of the letter once that is durable. Parking a
+	// message again while its letter is open adds none. The key has no ID if the
+	// message has none.
+	Park(ctx context.Context, key Key, msg *message.Message, cause error) (letter int64, err error)
 }
 
 // Checker is a store that can say whether it is usable. A Worker asks at start,

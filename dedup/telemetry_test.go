@@ -38,6 +38,7 @@ func TestMetrics(t *testing.T) {
 		"oncemill.messages{billing,processed}": 1,
 		"oncemill.messages{billing,duplicate}": 1,
 		"oncemill.messages{billing,mismatch}":  1,
+		"oncemill.messages{billing,parked}":    1,
 		"oncemill.messages{billing,failed}":    2,
 		"oncemill.messages.in_flight{billing}": 0,
 		"oncemill.handler.duration{billing}":   3,

@@ -35,53 +35,33 @@ const (
 func (c *Client) Export(ctx context.Context, w io.Writer, selection Selection) (int, error) {
 	out, exported := bufio.NewWriter(w), 0
 	for page, err := range c.openPages(ctx, selection) {
-		for err == nil && len(page) > 0 {
-			var n int
-			batch := firstBatch(page)
-			page = page[len(batch):]
-			n, err = c.exportBatch(ctx, out, batch)
-			exported += n
-		}
 		if err != nil {
 			return exported, errors.Join(err, out.Flush())
+		}
+		for l, err := range c.letters.Loaded(ctx, page) {
+			if err == nil {
+				err = export(out, l)
+			}
+			if err != nil {
+				return exported, errors.Join(err, out.Flush())
+			}
+			exported++
 		}
 	}
 	return exported, out.Flush()
 }
 
-// firstBatch returns as many letters as may be loaded together, and at least one.
-func firstBatch(page []letters.Letter) []letters.Letter {
-	var size int64
-	for i := range page {
-		if size += page[i].Size; size > maxBatchSize && i > 0 {
-			return page[:i:i]
-		}
+func export(out io.Writer, l *letters.Letter) error {
+	r := newRecord(publicLetter(l))
+	r.Format, r.Digest, r.UUIDChanged = fileFormat, l.Digest, l.UUIDChanged
+	if !l.SentKnown || l.SentSlack > 0 {
+		r.SentBy = l.SentAt.UTC()
 	}
-	return page
-}
-
-func (c *Client) exportBatch(ctx context.Context, out io.Writer, batch []letters.Letter) (int, error) {
-	defer clear(batch) // or the page would keep every payload
-	loaded, err := c.letters.Load(ctx, batch)
-	if err != nil {
-		return 0, err
+	line, err := r.marshal()
+	if err == nil {
+		_, err = out.Write(append(line, '\n'))
 	}
-	for i := range loaded {
-		l := &loaded[i]
-		r := newRecord(publicLetter(l))
-		r.Format, r.Digest, r.UUIDChanged = fileFormat, l.Digest, l.UUIDChanged
-		if !l.SentKnown || l.SentSlack > 0 {
-			r.SentBy = l.SentAt.UTC()
-		}
-		line, err := r.marshal()
-		if err == nil {
-			_, err = out.Write(append(line, '\n'))
-		}
-		if err != nil {
-			return i, err
-		}
-	}
-	return len(loaded), nil
+	return err
 }
 
 // ImportFile reads what [Client.Export] wrote, and parks each letter under a new
@@ -110,7 +90,7 @@ func (c *Client) ImportFile(ctx context.Context, r io.Reader, config ImportConfi
 		if l, err = config.parse(line); err != nil {
 			break
 		}
-		if batch, size = append(batch, l), size+len(line); len(batch) == letters.PageSize || size >= maxBatchSize {
+		if batch, size = append(batch, l), size+len(line); len(batch) == letters.PageSize || size >= letters.BatchSize {
 			if err := c.add(ctx, batch, &imported); err != nil {
 				return imported, err
 			}

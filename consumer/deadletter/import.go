@@ -28,9 +28,6 @@ const (
 // key pruned already.
 const longestStay = 14 * 24 * time.Hour
 
-// maxBatchSize bounds the payloads that are stored or loaded together.
-const maxBatchSize = 4 << 20
-
 // ImportConfig configures [Client.Import] and [Client.ImportFile].
 type ImportConfig struct {
 	// Consumer is whose letters they are. Import requires it.
@@ -135,7 +132,7 @@ func receive(ctx context.Context, messages <-chan *message.Message, idle time.Du
 		batch = append(batch, msg)
 	}
 
-	for size := len(batch[0].Payload); len(batch) < letters.PageSize && size < maxBatchSize; {
+	for size := len(batch[0].Payload); len(batch) < letters.PageSize && size < letters.BatchSize; {
 		select {
 		case msg, ok := <-messages:
 			if !ok {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/identity"
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
@@ -125,7 +126,7 @@ func (c *Client) Replay(ctx context.Context, selection Selection, config ReplayC
 	}
 	var to destination = newHandover(r)
 	if config.Publisher != nil {
-		to = republisher{r, map[dedup.Key]string{}}
+		to = republisher{r, map[dedup.Key]identity.Fingerprint{}}
 	}
 	return r.outcomes, to.finish(ctx, r.sendAll(ctx, selection, to))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/identity"
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
@@ -22,8 +23,8 @@ type republisher struct {
 	*replay
 
 	// sent has the fingerprint that went out under each key. The consumer may not
-	// have stored those keys yet, and would drop another payload under one.
-	sent map[dedup.Key]string
+	// have stored those keys yet, and would not run another event under one.
+	sent map[dedup.Key]identity.Fingerprint
 }
 
 func (r republisher) send(ctx context.Context, planned *letters.Letter) error {
@@ -41,7 +42,7 @@ func (r republisher) send(ctx context.Context, planned *letters.Letter) error {
 	if fresh, err = r.letters.Load(ctx, fresh); err != nil || len(fresh) == 0 {
 		return err
 	}
-	judgements, err := letters.Judge(ctx, r.keys, fresh...)
+	judgements, err := r.letters.Judge(ctx, r.keys, nil, fresh...)
 	if err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (r republisher) send(ctx context.Context, planned *letters.Letter) error {
 func (r republisher) wouldBeDropped(p plan) bool {
 	l := &p.letter
 	sent, ok := r.sent[l.Key]
-	return ok && p.sends && !p.FollowUps && l.IDToRun(p.Judgement) == l.Key.ID && sent != outgoingFingerprint(l)
+	return ok && p.sends && !p.FollowUps && l.IDToRun(p.Judgement) == l.Key.ID && !sent.Matches(letters.Fingerprint(l.Message(), nil))
 }
 
 func (r republisher) publish(ctx context.Context, l *letters.Letter, id string) (Outcome, error) {
@@ -87,7 +88,7 @@ func (r republisher) publish(ctx context.Context, l *letters.Letter, id string) 
 		return "", err
 	}
 	if id == l.Key.ID {
-		r.sent[l.Key] = outgoingFingerprint(l) // even a publish that fails may arrive
+		r.sent[l.Key] = letters.Fingerprint(l.Message(), nil) // even a publish that fails may arrive
 	}
 	if err := r.config.Publisher.Publish(r.config.Topic, outgoing(ctx, l, id)); err != nil {
 		return OutcomeFailed, r.letters.LeaveOpen(ctx, l.ID, letters.Failed, "", r.actor, "republishing: "+err.Error())
@@ -107,11 +108,4 @@ func outgoing(ctx context.Context, l *letters.Letter, id string) *message.Messag
 		consumer.SetOrderingKey(msg, l.OrderingKey)
 	}
 	return msg
-}
-
-func outgoingFingerprint(l *letters.Letter) string {
-	if l.Edited() {
-		return string(l.EditedFingerprint)
-	}
-	return string(l.Fingerprint)
 }

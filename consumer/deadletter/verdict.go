@@ -18,7 +18,7 @@ const (
 	// VerdictAlreadyProcessed means that it has, with this payload.
 	VerdictAlreadyProcessed Verdict = letters.AlreadyProcessed
 
-	// VerdictConflict means that it has, with another payload.
+	// VerdictConflict means that it has, with another payload or type.
 	VerdictConflict Verdict = letters.Conflict
 
 	// VerdictUnverifiable means that the store cannot tell, for a [Reason].
@@ -61,7 +61,8 @@ type Preview struct {
 	FollowUps bool
 
 	// Sends is true if the letter would go to a worker or the publisher. One
-	// whose key is not confirmed always goes to the worker, which judges it anew.
+	// whose key is not confirmed always goes to the worker, which judges it anew, and
+	// so does a conflict of a consumer that has [dedup.Config.Compare].
 	Sends bool
 }
 
@@ -101,7 +102,8 @@ type plan struct {
 
 func newPlan(l letters.Letter, judgement letters.Judgement, config ReplayConfig) plan {
 	l.Request = config.request()
-	return plan{judgement, l, l.IDToRun(judgement) != "" || !l.KeyConfirmed && config.Publisher == nil}
+	workerKnowsBetter := !l.KeyConfirmed || judgement.Narrowed
+	return plan{judgement, l, l.IDToRun(judgement) != "" || workerKnowsBetter && config.Publisher == nil}
 }
 
 // plans judges the selected letters a page at a time, up to the limit.
@@ -111,7 +113,7 @@ func (c *Client) plans(ctx context.Context, selection Selection, config ReplayCo
 		for page, err := range c.openPages(ctx, selection) {
 			var judgements []letters.Judgement
 			if err == nil {
-				judgements, err = letters.Judge(ctx, c.keys, page...)
+				judgements, err = c.letters.Judge(ctx, c.keys, nil, page...)
 			}
 			if err != nil {
 				yield(plan{}, err)

@@ -131,10 +131,3 @@ func Join(parts ...string) string {
 func Derive(parts ...string) string {
 	return uuid.NewHash(sha256.New(), uuid.Nil, []byte(Join(parts...)), 8).String()
 }
-
-// Fingerprint tells payloads apart. It is stored with every key, and only ever
-// compared under one key, so half a SHA-256 is plenty.
-func Fingerprint(c envelope.Contents) []byte {
-	sum := sha256.Sum256(c.Payload)
-	return sum[:16]
-}

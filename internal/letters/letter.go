@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -56,8 +57,8 @@ type Letter struct {
 	// saw, since the message got it on its way to a dead-letter queue.
 	UUIDChanged bool
 
-	// The payloads are nil until [Store.Load]. EditedFingerprint is nil unless
-	// the payload was edited.
+	// The payloads are nil until [Store.Load]. The fingerprints are their
+	// [identity.PayloadSum]; EditedFingerprint is nil unless the payload was edited.
 	Payload, EditedPayload         []byte
 	Fingerprint, EditedFingerprint []byte
 	Size                           int64
@@ -91,11 +92,11 @@ func New(msg *message.Message, key dedup.Key, confirmed bool) Letter {
 		UUID:         msg.UUID,
 		Metadata:     msg.Metadata,
 		Payload:      msg.Payload,
-		Fingerprint:  fingerprint(msg.Payload),
+		Fingerprint:  payloadSum(msg.Payload),
 	}
 	switch {
 	case l.KeyConfirmed:
-		l.Digest = digest("key", key.Consumer, key.Scope, key.ID, string(l.Fingerprint))
+		l.Digest = digest("key", key.Consumer, key.Scope, key.ID, string(l.Fingerprint)+string(Fingerprint(msg, nil).Types()))
 	case l.BrokerUUID() != "":
 		l.Digest = CopyDigest(key.Consumer, msg)
 	default:
@@ -131,13 +132,18 @@ func digest(parts ...string) []byte {
 	return sum[:]
 }
 
-func fingerprint(payload []byte) []byte {
-	return identity.Fingerprint(envelope.Open(&message.Message{Payload: payload}))
+func payloadSum(payload []byte) []byte {
+	return identity.PayloadSum(envelope.Open(&message.Message{Payload: payload}))
+}
+
+// Fingerprint returns the one that a consumer with this Compare stores for msg.
+func Fingerprint(msg *message.Message, compare dedup.KeyFunc) identity.Fingerprint {
+	return identity.FingerprintOf(msg, envelope.Open(msg), compare)
 }
 
 // SetEdited records a corrected payload.
 func (l *Letter) SetEdited(payload []byte) {
-	l.EditedPayload, l.EditedFingerprint = notNull(payload), fingerprint(payload)
+	l.EditedPayload, l.EditedFingerprint = notNull(payload), payloadSum(payload)
 }
 
 // Edited reports whether the payload was corrected.
@@ -150,6 +156,23 @@ func (l *Letter) EarliestSend() time.Time {
 		return time.Time{}
 	}
 	return l.SentAt.Add(-l.SentSlack)
+}
+
+// maxSlack is the most that an export can hold.
+const maxSlack = 365 * 24 * time.Hour
+
+// SetCause records why a letter with a known SentAt is parked. A conflict may be a
+// resend of the event that has its key, and is then as old as that. Otherwise it
+// would seem safe to run once that key was pruned.
+func (l *Letter) SetCause(cause error) {
+	l.FirstError, l.LastError = cmp.Or(l.FirstError, cause.Error()), cause.Error()
+	var conflict interface{ ProcessedAt() time.Time }
+	if errors.As(cause, &conflict) {
+		l.SentSlack = max(l.SentAt.Sub(conflict.ProcessedAt()), 0)
+		if l.SentSlack > maxSlack {
+			l.SentKnown, l.SentSlack = false, 0
+		}
+	}
 }
 
 // BrokerUUID returns the UUID or, where a subscriber left that empty, the ID

@@ -1,12 +1,16 @@
 package letters
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/stored"
 	"github.com/oncemill/oncemill/internal/txstore"
+	"github.com/oncemill/oncemill/internal/wire"
 )
 
 // Park stores l, and forgets the failures that were counted under counted, so
@@ -16,6 +20,18 @@ func (s *Store) Park(ctx context.Context, l *Letter, counted dedup.Key) (id int6
 		id, _ = s.add(l)
 		s.exec(`DELETE FROM {failures} WHERE `+txstore.IsKey, txstore.KeyArgs(counted)...)
 	})
+	return id, err
+}
+
+// ParkMessage implements [dedup.Parker].
+func (s *Store) ParkMessage(ctx context.Context, key dedup.Key, msg *message.Message, cause error) (id int64, err error) {
+	delivery, _ := wire.DeliveryFromContext(msg.Context())
+	l := New(msg, key, true)
+	l.Source = message.SubscribeTopicFromCtx(msg.Context())
+	l.OrderingKey = cmp.Or(delivery.OrderingKey, msg.Metadata[wire.OrderingKey])
+	l.Attempts, l.SentAt, l.SentKnown = 1, cmp.Or(delivery.SentAt, time.Now()), true
+	l.SetCause(cause)
+	err = s.write(ctx, "parking a letter", func(s *session) { id, _ = s.add(&l) })
 	return id, err
 }
 

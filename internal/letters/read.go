@@ -3,6 +3,7 @@ package letters
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 
 // PageSize is the most letters that one statement reads or changes.
 const PageSize = 200
+
+// BatchSize bounds the payloads that are stored or loaded together.
+const BatchSize = 4 << 20
 
 // columns are all but the payloads, in the order of scan.
 const columns = `letter, digest, copies, consumer, scope, id, key_confirmed, source, uuid, uuid_changed, ordering_key, metadata,
@@ -119,6 +123,38 @@ func (s *Store) Load(ctx context.Context, batch []Letter) ([]Letter, error) {
 		}, `SELECT letter, payload, edited_payload, edited_fingerprint FROM {dead_letters} WHERE letter IN `+list, args...)
 	})
 	return slices.DeleteFunc(batch, func(l Letter) bool { return l.Payload == nil }), err
+}
+
+// Loaded yields, with its payloads, each of the letters that still exists. It holds
+// only a few at a time, and stops after an error.
+func (s *Store) Loaded(ctx context.Context, page []Letter) iter.Seq2[*Letter, error] {
+	return func(yield func(*Letter, error) bool) {
+		for len(page) > 0 {
+			batch := firstBatch(page)
+			page = page[len(batch):]
+			loaded, err := s.Load(ctx, slices.Clone(batch))
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i := range loaded {
+				if !yield(&loaded[i], nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// firstBatch returns as many letters as may be loaded together, and at least one.
+func firstBatch(page []Letter) []Letter {
+	var size int64
+	for i := range page {
+		if size += page[i].Size; size > BatchSize && i > 0 {
+			return page[:i]
+		}
+	}
+	return page
 }
 
 // OpenInGroup returns an open letter that a consumer has under an ordering key,

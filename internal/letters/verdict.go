@@ -2,6 +2,7 @@ package letters
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"time"
 
@@ -29,18 +30,36 @@ type Judgement struct {
 	// FollowUps is true if the event was processed and returned messages, which
 	// may never have been published.
 	FollowUps bool
+
+	// Narrowed is true of a conflict that the consumer may find to be a copy, since
+	// it compares only some parts of a payload.
+	Narrowed bool
+
+	// event is what a conflict's new key is derived from, in place of its payload's sum.
+	event string
 }
 
 // Judge returns a judgement for each letter. A nil keys is a store that cannot
-// look keys up.
-func Judge(ctx context.Context, keys dedup.Inspector, batch ...Letter) ([]Judgement, error) {
+// look keys up. compare is the consumer's own, where that is at hand.
+func (s *Store) Judge(ctx context.Context, keys dedup.Inspector, compare dedup.KeyFunc, batch ...Letter) ([]Judgement, error) {
 	judgements := make([]Judgement, len(batch))
 	known, err := inspect(ctx, keys, batch)
 	if err != nil {
 		return nil, err
 	}
-	for i := range batch {
-		judgements[i] = known.judge(&batch[i])
+	var unloaded []Letter
+	position := map[int64]int{}
+	for i, l := range batch {
+		judgements[i] = known.judge(&l, compare)
+		if judgements[i].Verdict == Conflict && l.Payload == nil {
+			unloaded, position[l.ID] = append(unloaded, l), i
+		}
+	}
+	for l, err := range s.Loaded(ctx, unloaded) {
+		if err != nil {
+			return nil, err
+		}
+		judgements[position[l.ID]] = known.judge(l, compare)
 	}
 	return judgements, nil
 }
@@ -78,7 +97,7 @@ func inspect(ctx context.Context, keys dedup.Inspector, batch []Letter) (knowled
 	return known, nil
 }
 
-func (k knowledge) judge(l *Letter) Judgement {
+func (k knowledge) judge(l *Letter, compare dedup.KeyFunc) Judgement {
 	record, processed := k.records[l.Key]
 	pruned := k.prunedThrough[l.Key.Consumer]
 	switch {
@@ -91,10 +110,8 @@ func (k knowledge) judge(l *Letter) Judgement {
 	case l.UUIDChanged && l.Key.ID == l.BrokerUUID():
 		// Even a stored key says nothing: IDs are unique only within a topic.
 		return Judgement{Verdict: Unverifiable, Reason: BrokerIDChanged}
-	case processed && l.matches(record.Fingerprint):
-		return Judgement{Verdict: AlreadyProcessed, FollowUps: len(record.Value) > 0}
 	case processed:
-		return Judgement{Verdict: Conflict}
+		return l.against(record, compare)
 	case !pruned.IsZero() && !l.EarliestSend().After(pruned):
 		return Judgement{Verdict: Unverifiable, Reason: Pruned}
 	default:
@@ -102,8 +119,27 @@ func (k knowledge) judge(l *Letter) Judgement {
 	}
 }
 
-func (l *Letter) matches(fingerprint []byte) bool {
-	return len(fingerprint) == 0 || bytes.Equal(fingerprint, l.Fingerprint) || bytes.Equal(fingerprint, l.EditedFingerprint)
+// against compares l with the event that has its key. Until l is loaded, all that
+// the sums of its payloads leave in doubt is a conflict.
+func (l *Letter) against(record dedup.Record, compare dedup.KeyFunc) Judgement {
+	same := Judgement{Verdict: AlreadyProcessed, FollowUps: len(record.Value) > 0}
+	switch stored := record.Fingerprint; {
+	case len(stored) == 0, bytes.Equal(stored, l.Fingerprint), bytes.Equal(stored, l.EditedFingerprint):
+		return same
+	case l.Payload == nil:
+		return Judgement{Verdict: Conflict}
+	}
+
+	stored, own := identity.ParseFingerprint(record.Fingerprint), Fingerprint(l.Original(), compare)
+	if own.Matches(stored) || l.Edited() && Fingerprint(l.Message(), compare).Matches(stored) {
+		return same
+	}
+	conflict := Judgement{Verdict: Conflict, Narrowed: stored.Named() && compare == nil}
+	// Where the key has only a sum, a copy of l may have run under the ID that l's sum gives.
+	if !identity.IsPayloadSum(record.Fingerprint) {
+		conflict.event = own.Event()
+	}
+	return conflict
 }
 
 // IDToRun returns the ID under which the letter may go to its consumer, given
@@ -116,7 +152,7 @@ func (l *Letter) IDToRun(j Judgement) string {
 	case j.Verdict == WillRun, j.FollowUps:
 		return l.Key.ID
 	case j.Verdict == Conflict && l.NewKey:
-		return identity.Derive("conflict", l.Key.Scope, l.Key.ID, string(l.Fingerprint))
+		return identity.Derive("conflict", l.Key.Scope, l.Key.ID, cmp.Or(j.event, string(l.Fingerprint)))
 	case j.Reason == NoKey && (l.NewKey || l.Forced):
 		return identity.Derive("keyless", string(l.Digest))
 	case j.Verdict == Unverifiable && l.Forced && j.Reason != LeaseLapsed:

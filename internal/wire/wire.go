@@ -34,3 +34,8 @@ const (
 	// would otherwise take over as the key.
 	SNSUUID = "_oncemill_sns_uuid"
 )
+
+// TypeEntries give an event's type: that of Watermill's cqrs marshalers, of a
+// CloudEvent in binary mode over HTTP, Pub/Sub, Kafka or AMQP, and of a Cloud
+// Storage notification.
+var TypeEntries = [...]string{"name", "ce-type", "cloudEvents_type", "cloudEvents:type", "eventType"}

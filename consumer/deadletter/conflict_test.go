@@ -1,0 +1,63 @@
+package deadletter_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncemill/oncemill/consumer"
+	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/testdb"
+)
+
+func typed(name, payload string) *message.Message {
+	msg := withPayload("payment-17", payload)
+	msg.Metadata.Set("name", name)
+	return msg
+}
+
+func TestEventsThatDifferOnlyInTypeAreEachAppliedOnce(t *testing.T) {
+	const payload, respelled = `{"payment":17,"cents":5}`, `{"cents":5,"payment":17}`
+	each(t, func(t *testing.T, f fixture) {
+		byName := consumer.Handler{Handle: func(msg *message.Message) error { return testdb.Write(msg.Context(), msg.Metadata["name"]) }}
+		f.park(typed("Captured", respelled), typed("Refunded", payload))
+		f.deliver(byName, typed("Captured", payload), typed("Disputed", payload), typed("Refunded", respelled))
+		require.Equal(t, []string{"already-processed", "conflict", "conflict", "conflict"}, f.verdicts())
+
+		f.worker(byName)
+		got := f.replay(deadletter.ReplayConfig{NewKey: true})
+		assert.Equal(t, outcomes{deadletter.OutcomeReplayed: 2, deadletter.OutcomeAlreadyProcessed: 2}, got)
+		assert.ElementsMatch(t, []string{"Captured", "Refunded", "Disputed"}, f.db.Ledger(t))
+	})
+}
+
+// expired is a store whose keys go unseen, open letters or not, as in Redis.
+type expired struct{ through time.Time }
+
+func (expired) Lookup(context.Context, ...dedup.Key) (map[dedup.Key]dedup.Record, error) {
+	return map[dedup.Key]dedup.Record{}, nil
+}
+
+func (e expired) PrunedThrough(context.Context, string) (time.Time, error) { return e.through, nil }
+
+func TestAConflictIsUnverifiableOnceItsKeyHasExpired(t *testing.T) {
+	for name, deliver := range map[string]func(fixture, ...*message.Message){"worker": fixture.process, "middleware": fixture.processBare} {
+		t.Run(name, func(t *testing.T) {
+			f := onSQLite(t)
+			deliver(f, withPayload("k", "sent at noon"))
+			f.db.Exec(t, "UPDATE "+f.db.Table("processed_events")+" SET processed_at = processed_at - 3600000000")
+			deliver(f, withPayload("k", "sent again an hour later"))
+			require.Equal(t, []string{"conflict"}, f.verdicts())
+
+			var err error
+			f.Client, err = deadletter.New(f.store, deadletter.Config{Keys: expired{time.Now().Add(-time.Hour / 2)}})
+			require.NoError(t, err)
+			assert.Equal(t, []string{"unverifiable pruned"}, f.verdicts())
+		})
+	}
+}
