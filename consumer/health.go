@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/txstore"
 )
 
 // checkTimeout is how long the stores get to show that they are answering.
@@ -14,7 +15,11 @@ const checkTimeout = 5 * time.Second
 
 func (w *Worker) check(ctx context.Context) error {
 	for _, store := range storesThatAre[dedup.Checker](w) {
-		if err := store.Check(ctx); err != nil {
+		check := store.Check
+		if holder, ok := store.(txstore.Holder); ok && len(w.runners) == 0 {
+			check = txstore.Of(holder).CheckWithoutRole // a relay's has rights only on the outbox
+		}
+		if err := check(ctx); err != nil {
 			return err
 		}
 	}

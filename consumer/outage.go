@@ -53,8 +53,16 @@ func (w *Worker) blameStall(err error) error {
 func (w *Worker) withLetters(op func(context.Context) error) error {
 	return w.persist(func() (bool, error) {
 		err := op(w.alive)
-		return err != nil && w.check(w.active) == nil, err
+		return err != nil && w.lettersWork(), err
 	})
+}
+
+// lettersWork tries a write, since a database whose standby has stalled, or whose
+// disk is full, still passes its check.
+func (w *Worker) lettersWork() bool {
+	ctx, cancel := context.WithTimeout(w.active, checkTimeout)
+	defer cancel()
+	return w.letters.Heartbeat(ctx, w.id, []string{w.runners[0].Name}) == nil
 }
 
 // awaitStore keeps the Worker from fetching until the stores pass their checks,

@@ -230,7 +230,7 @@ func (a *attempt) Commit(ctx context.Context) error {
 	if a.failure != nil && !unsent && a.pgConn().IsClosed() && !txstore.IsRefusal(a.failure) {
 		return txstore.OutcomeUnknown(a.failure)
 	}
-	return a.failure
+	return vet(ctx, a.conn.Conn(), a.failure)
 }
 
 func (a *attempt) End(ctx context.Context) txstore.Ending {
@@ -245,6 +245,7 @@ func (a *attempt) End(ctx context.Context) txstore.Ending {
 		return txstore.Ending{Failure: a.failure}
 	}
 	defer a.conn.Release()
+	closeIfSpoiled(ctx, a.conn.Conn(), a.failure)
 
 	// After a commit, this only closes raw to whatever still refers to it.
 	if a.rawShared || a.pgConn().TxStatus() != statusIdle {

@@ -2,6 +2,7 @@ package pgxstore
 
 import (
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,23 +18,45 @@ type driver struct {
 }
 
 func (d driver) Capacity() txstore.Capacity {
-	return txstore.Capacity{Connections: int(d.pool.Stat().MaxConns())}
+	stat := d.pool.Stat()
+	return txstore.Capacity{Connections: int(stat.MaxConns()), Idle: int(stat.IdleConns())}
 }
 
 func (d driver) Read(ctx context.Context, fn func(txstore.Querier) error) error {
 	return d.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		return fn(querier{conn.Conn()})
+		return vet(ctx, conn.Conn(), fn(querier{conn.Conn()}))
 	})
 }
 
 func (d driver) Write(ctx context.Context, fn func(txstore.Querier) error) error {
-	return pgx.BeginTxFunc(ctx, d.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		return fn(querier{tx.Conn()})
+	return d.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(pgx.Tx) error {
+			return fn(querier{conn.Conn()})
+		})
+		return vet(ctx, conn.Conn(), err)
 	})
 }
 
+// vet takes the error of an exchange that ends in a commit, and returns the one that
+// counts. If the connection is spoiled it closes it, so that the pool drops it.
+func vet(ctx context.Context, conn *pgx.Conn, err error) error {
+	if err == nil && txstore.WaitWasCanceled(reflect.ValueOf(conn.PgConn().Frontend())) {
+		err = txstore.ErrWaitCanceled
+	}
+	closeIfSpoiled(ctx, conn, err)
+	return err
+}
+
+func closeIfSpoiled(ctx context.Context, conn *pgx.Conn, err error) {
+	if txstore.Spoils(err) {
+		ctx, cancel := txstore.Detach(ctx)
+		defer cancel()
+		_ = conn.Close(ctx) // the socket is closed in any case
+	}
+}
+
 // Begin sends BEGIN and the claim in one round trip. A duplicate takes one more,
-// for its record and the rollback.
+// for its record and the commit.
 func (d driver) Begin(ctx context.Context, claim *txstore.Claim) (txstore.Attempt, error) {
 	a, err := d.begin(ctx, claim.Wait+txstore.Timeout, func(batch *pgx.Batch) {
 		queueQuery(batch, claim.Insert, claim.Inserted)
@@ -49,8 +72,8 @@ func (d driver) Begin(ctx context.Context, claim *txstore.Claim) (txstore.Attemp
 	defer cancel()
 	batch := &pgx.Batch{}
 	queueQuery(batch, claim.Lookup(), claim.Found)
-	batch.Queue("rollback")
-	if err := a.raw.SendBatch(bounded, batch).Close(); err != nil {
+	batch.Queue("commit")
+	if err := vet(ctx, a.conn.Conn(), a.raw.SendBatch(bounded, batch).Close()); err != nil {
 		a.End(ctx)
 		return nil, err
 	}
@@ -76,6 +99,7 @@ func (d driver) begin(ctx context.Context, timeout time.Duration, queueClaim fun
 	results := conn.SendBatch(bounded, batch)
 	a := &attempt{conn: conn, raw: results.Tx(), logger: d.config.Logger}
 	if err := results.Close(); err != nil {
+		closeIfSpoiled(ctx, conn.Conn(), err)
 		a.End(ctx)
 		return nil, err
 	}

@@ -22,6 +22,9 @@ type LeasedConfig struct {
 	// Lease says how long leases last, and what happens when one lapses.
 	Lease dedup.LeaseConfig
 
+	// AllowDataLoss is that of [Config].
+	AllowDataLoss bool
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -43,7 +46,7 @@ type LeasedStore struct {
 // behind transactions. So give it a small pool that no [Store] uses: inside a
 // transaction on its own pool, Do fails at once.
 func NewLeased(pool *pgxpool.Pool, config LeasedConfig) (*LeasedStore, error) {
-	store, err := New(pool, Config{Schema: config.Schema, Logger: config.Logger})
+	store, err := New(pool, Config{Schema: config.Schema, AllowDataLoss: config.AllowDataLoss, Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}

@@ -51,6 +51,11 @@ type Config struct {
 	// The default is 2 minutes; a stricter server's setting stands.
 	IdleTimeout time.Duration
 
+	// AllowDataLoss takes the database's durability as it is set, for a test
+	// database. By default the store makes its commits durable whatever the session
+	// says, and refuses a database where it cannot, such as one with fsync=off.
+	AllowDataLoss bool
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -93,8 +98,8 @@ func New(pool *pgxpool.Pool, config Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pgxstore: %w", err)
 	}
-	core := txstore.New(driver{pool, config}, schema, config.Logger)
-	if err := core.SetIdleTimeout(config.IdleTimeout); err != nil {
+	core, err := txstore.New(driver{pool, config}, schema, txstore.Options{IdleTimeout: config.IdleTimeout, AllowDataLoss: config.AllowDataLoss})
+	if err != nil {
 		return nil, fmt.Errorf("pgxstore: %w", err)
 	}
 	if config.MaxGroup > 1 {
@@ -114,8 +119,8 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Conte
 // this release cannot use it.
 func (s *Store) Migrate(ctx context.Context) error { return s.core.Migrate(ctx) }
 
-// Check returns nil if the database answers, takes writes and has a schema that
-// this release can use.
+// Check returns nil if the database answers, has a schema that this release can
+// use, lets the role write to it, and can make commits durable.
 func (s *Store) Check(ctx context.Context) error { return s.core.Check(ctx) }
 
 // Prune implements [dedup.Pruner].

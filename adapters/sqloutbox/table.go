@@ -47,8 +47,7 @@ type tx struct {
 }
 
 // transact runs fn in a transaction that the server ends if this process
-// freezes. Its commit does not wait for the disk: a crash that loses it only
-// causes further copies.
+// freezes.
 func (t table) transact(ctx context.Context, doing string, fn func(context.Context, tx) error) error {
 	ctx, cancel := context.WithTimeout(ctx, txstore.Timeout)
 	defer cancel()
@@ -56,7 +55,7 @@ func (t table) transact(ctx context.Context, doing string, fn func(context.Conte
 		tx := tx{t, q}
 		err := tx.exec(ctx, `SELECT
 			set_config('idle_in_transaction_session_timeout', $1, true), set_config('lock_timeout', '1s', true),
-			set_config('synchronous_commit', 'off', true), set_config('jit', 'off', true),
+			set_config('jit', 'off', true),
 			set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 			set_config('enable_sort', 'off', true)`, strconv.FormatInt(t.lease.Milliseconds(), 10))
 		if err != nil {
@@ -70,9 +69,13 @@ func (t table) transact(ctx context.Context, doing string, fn func(context.Conte
 // or one could drop a lane as empty while another counts on it for a new row.
 // Nothing large is read meanwhile: the server would wait for a frozen reader
 // without any timeout.
+//
+// Its commit waits for neither disk nor standby: losing it only causes further
+// copies.
 func (t table) schedule(ctx context.Context, fn func(context.Context, tx) error) error {
 	return t.transact(ctx, "scheduling the outbox", func(ctx context.Context, tx tx) error {
-		if err := tx.exec(ctx, `SELECT pg_advisory_xact_lock($1)`, t.store.Schema().LockID("outbox")); err != nil {
+		err := tx.exec(ctx, `SELECT pg_advisory_xact_lock($1), set_config('synchronous_commit', 'off', true)`, t.store.Schema().LockID("outbox"))
+		if err != nil {
 			return err
 		}
 		return fn(ctx, tx)
@@ -173,13 +176,13 @@ func (t tx) claim(ctx context.Context, limit, retries int) (batches []*batch, er
 }
 
 // load fills the batches, first rows first, until they have maxBytes or more.
-// Some may stay empty.
+// Some may stay empty. If it succeeds, no crash or failover can take the rows back.
 func (t table) load(ctx context.Context, batches []*batch, maxBytes int) error {
 	if len(batches) == 0 {
 		return nil
 	}
 	return t.transact(ctx, "reading the outbox", func(ctx context.Context, tx tx) error {
-		return tx.q.Query(ctx, t.store.Schema().Statement(`
+		err := tx.q.Query(ctx, t.store.Schema().Statement(`
 			SELECT batch, size, id, attempts, topic, ordering_key, uuid, metadata, payload FROM (
 				SELECT *, sum(size) OVER (ORDER BY place, id) - size AS before
 				FROM unnest($1::text::uuid[]) WITH ORDINALITY l (leased, batch), LATERAL (
@@ -201,7 +204,18 @@ func (t table) load(ctx context.Context, batches []*batch, maxBytes int) error {
 				b.rows, b.bytes = append(b.rows, r), b.bytes+size
 				return nil
 			})
+		if err != nil {
+			return err
+		}
+		return tx.confirm(ctx)
 	})
+}
+
+// confirm makes the commit wait until what the transaction has read is durable. Only
+// one that has written waits, so it adds and removes a lane that nobody else wants.
+func (t tx) confirm(ctx context.Context) error {
+	lane := `'` + laneOf("", "") + `'`
+	return t.exec(ctx, `INSERT INTO {outbox_lanes} (lane, due_at) VALUES (`+lane+`, now()); DELETE FROM {outbox_lanes} WHERE lane = `+lane)
 }
 
 // lanesOf returns an array literal.

@@ -95,15 +95,17 @@ func (a *attempt) Commit(ctx context.Context) error {
 	case failure != nil:
 		return fmt.Errorf("%w: %w", txstore.ErrSwallowed, failure)
 	}
-	if err := a.database.verify(ctx, a.session); err != nil {
-		return err
+	err := a.database.verify(ctx, a.session)
+	if err == nil {
+		err = a.session.commit(ctx)
 	}
-	return a.session.commit(ctx)
+	a.note(err)
+	return err
 }
 
 func (a *attempt) End(ctx context.Context) txstore.Ending {
 	failure := a.shutOut()
 	// SQLite fails to roll back whenever it has already done so by itself.
-	disconnected := a.session.close(ctx) && !a.session.fragile
+	disconnected := a.session.close(ctx, failure) && !a.session.fragile
 	return txstore.Ending{Failure: failure, Disconnected: disconnected}
 }

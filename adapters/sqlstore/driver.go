@@ -35,12 +35,12 @@ func (d driver) Read(ctx context.Context, fn func(txstore.Querier) error) error 
 	return d.database.read(ctx, fn)
 }
 
-func (d driver) Write(ctx context.Context, fn func(txstore.Querier) error) error {
+func (d driver) Write(ctx context.Context, fn func(txstore.Querier) error) (err error) {
 	s, err := d.database.begin(ctx, sql.LevelReadCommitted, txstore.Timeout)
 	if err != nil {
 		return err
 	}
-	defer s.close(ctx)
+	defer func() { s.close(ctx, err) }()
 	if err := fn(querier{s.tx}); err != nil {
 		return err
 	}
@@ -59,14 +59,17 @@ func (d driver) Begin(ctx context.Context, claim *txstore.Claim) (txstore.Attemp
 	if err = q.Query(bounded, claim.Insert, claim.Inserted); err == nil && !claim.Answered() {
 		err = q.Query(bounded, claim.Lookup(), claim.Found)
 	}
+	if err == nil && claim.MustCommit() {
+		err = s.commit(bounded)
+	}
 	if err != nil {
-		s.close(ctx)
+		s.close(ctx, err)
 		return nil, err
 	}
 	return &attempt{database: d.database, session: s}, nil
 }
 
-// querier implements [txstore.Querier] on a *sql.DB or a *sql.Tx.
+// querier implements [txstore.Querier] on a *sql.DB, a *sql.Conn or a *sql.Tx.
 type querier struct {
 	db interface {
 		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)

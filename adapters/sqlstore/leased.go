@@ -21,6 +21,9 @@ type LeasedConfig struct {
 	// Lease says how long leases last, and what happens when one lapses.
 	Lease dedup.LeaseConfig
 
+	// AllowDataLoss is that of [Config].
+	AllowDataLoss bool
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -42,7 +45,7 @@ type LeasedStore struct {
 // no [Store] uses; on SQLite, give it another file. Inside a transaction that
 // could block it, Do fails at once.
 func NewLeased(db *sql.DB, dialect Dialect, config LeasedConfig) (*LeasedStore, error) {
-	store, err := New(db, dialect, Config{Schema: config.Schema, Logger: config.Logger})
+	store, err := New(db, dialect, Config{Schema: config.Schema, AllowDataLoss: config.AllowDataLoss, Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}

@@ -11,11 +11,20 @@ import (
 type postgres struct{ db *sql.DB }
 
 func (p postgres) capacity() txstore.Capacity {
-	return txstore.Capacity{Connections: p.db.Stats().MaxOpenConnections}
+	stats := p.db.Stats()
+	return txstore.Capacity{Connections: stats.MaxOpenConnections, Idle: stats.Idle}
 }
 
-func (p postgres) read(_ context.Context, fn func(txstore.Querier) error) error {
-	return fn(querier{p.db})
+func (p postgres) read(ctx context.Context, fn func(txstore.Querier) error) (err error) {
+	conn, err := p.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { release(conn, err) }()
+	if err := fn(querier{conn}); err != nil {
+		return err
+	}
+	return confirmed(conn)
 }
 
 func (p postgres) begin(ctx context.Context, isolation sql.IsolationLevel, _ time.Duration) (*session, error) {
@@ -24,7 +33,7 @@ func (p postgres) begin(ctx context.Context, isolation sql.IsolationLevel, _ tim
 		return nil, err
 	}
 	if err := s.begin(ctx, isolation); err != nil {
-		s.close(ctx)
+		s.close(ctx, err)
 		return nil, err
 	}
 	return s, nil

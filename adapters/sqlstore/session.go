@@ -56,14 +56,19 @@ func (s *session) commit(ctx context.Context) error {
 		s.allowCommit()
 	}
 	err := s.tx.Commit()
-	if err == nil || txstore.IsRefusal(err) {
+	switch {
+	case err == nil:
+		return confirmed(s.conn)
+	case txstore.IsRefusal(err):
 		return err
+	default:
+		return txstore.OutcomeUnknown(err)
 	}
-	return txstore.OutcomeUnknown(err)
 }
 
-// close rolls back what was not committed, and reports whether that failed.
-func (s *session) close(ctx context.Context) (failed bool) {
+// close rolls back what was not committed, and reports whether that failed. cause is
+// the error that ended the session, if any.
+func (s *session) close(ctx context.Context, cause error) (failed bool) {
 	ctx, cancel := txstore.Detach(ctx)
 	defer cancel()
 	defer s.abort()
@@ -76,6 +81,6 @@ func (s *session) close(ctx context.Context) (failed bool) {
 	for _, undo := range slices.Backward(s.undo) {
 		undo(ctx)
 	}
-	_ = s.conn.Close() // it fails only if database/sql has dropped the connection already
+	release(s.conn, cause)
 	return failed
 }

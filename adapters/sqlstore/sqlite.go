@@ -15,7 +15,8 @@ import (
 var errLocked = fmt.Errorf("%w, or another writer kept the SQLite database locked", dedup.ErrInProgress)
 
 type sqlite struct {
-	db *sql.DB
+	db            *sql.DB
+	allowDataLoss bool
 
 	// writer queues this process's transactions, so that only the first of them
 	// holds a connection and competes for the file.
@@ -27,7 +28,14 @@ func (s *sqlite) capacity() txstore.Capacity {
 }
 
 func (s *sqlite) read(ctx context.Context, fn func(txstore.Querier) error) error {
-	return whileBusy(ctx, time.Now().Add(txstore.Timeout), func() error { return fn(querier{s.db}) })
+	return whileBusy(ctx, time.Now().Add(txstore.Timeout), func() error {
+		conn, err := s.db.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer release(conn, nil)
+		return fn(sqliteConn{querier{conn}, conn})
+	})
 }
 
 func (s *sqlite) begin(ctx context.Context, _ sql.IsolationLevel, wait time.Duration) (*session, error) {
@@ -45,8 +53,8 @@ func (s *sqlite) begin(ctx context.Context, _ sql.IsolationLevel, wait time.Dura
 		if opened, err = newSession(ctx, s.db); err != nil {
 			return err
 		}
-		if err = lockForWriting(ctx, opened); err != nil {
-			opened.close(ctx)
+		if err = lockForWriting(ctx, opened, !s.allowDataLoss); err != nil {
+			opened.close(ctx, err)
 		}
 		return err
 	})
@@ -61,7 +69,7 @@ func (s *sqlite) begin(ctx context.Context, _ sql.IsolationLevel, wait time.Dura
 
 // lockForWriting begins a transaction that has the write lock, or fails at once.
 // It does not depend on what the data source name says of locks and timeouts.
-func lockForWriting(ctx context.Context, s *session) error {
+func lockForWriting(ctx context.Context, s *session, durable bool) error {
 	var usersTimeout int64
 	if err := s.conn.QueryRowContext(ctx, "PRAGMA busy_timeout").Scan(&usersTimeout); err != nil {
 		return err
@@ -71,6 +79,11 @@ func lockForWriting(ctx context.Context, s *session) error {
 	})
 	if _, err := s.conn.ExecContext(ctx, busyTimeout(0)); err != nil {
 		return err
+	}
+	if durable {
+		if err := syncCommits(ctx, s); err != nil {
+			return err
+		}
 	}
 	if err := s.begin(ctx, sql.LevelDefault); err != nil {
 		return err
@@ -83,6 +96,20 @@ func lockForWriting(ctx context.Context, s *session) error {
 		return err
 	}
 	return vetoCommits(s)
+}
+
+// syncCommits sets synchronous=EXTRA for the session. In WAL mode that is the same as
+// FULL. With a rollback journal, FULL can still lose the last commit to a power cut.
+func syncCommits(ctx context.Context, s *session) error {
+	var usersLevel int
+	if err := s.conn.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&usersLevel); err != nil {
+		return err
+	}
+	s.undo = append(s.undo, func(ctx context.Context) {
+		_, _ = s.conn.ExecContext(ctx, fmt.Sprintf("PRAGMA synchronous = %d", usersLevel)) // failing leaves the safer one
+	})
+	_, err := s.conn.ExecContext(ctx, "PRAGMA synchronous = EXTRA")
+	return err
 }
 
 func busyTimeout(milliseconds int64) string {

@@ -66,6 +66,11 @@ type Config struct {
 	// SQLite has no such limit.
 	IdleTimeout time.Duration
 
+	// AllowDataLoss takes the database's durability as it is set, for a test
+	// database. By default the store makes its commits durable whatever the session
+	// says, and refuses a database where it cannot, such as one with fsync=off.
+	AllowDataLoss bool
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -105,10 +110,10 @@ func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
 
 	d := driver{database: postgres{db}, isolation: config.Isolation}
 	if dialect == SQLite {
-		d.database = &sqlite{db: db, writer: make(chan struct{}, 1)}
+		d.database = &sqlite{db: db, writer: make(chan struct{}, 1), allowDataLoss: config.AllowDataLoss}
 	}
-	core := txstore.New(d, schema, cmp.Or(config.Logger, slog.Default()))
-	if err := core.SetIdleTimeout(config.IdleTimeout); err != nil {
+	core, err := txstore.New(d, schema, txstore.Options{IdleTimeout: config.IdleTimeout, AllowDataLoss: config.AllowDataLoss})
+	if err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
 	return &Store{handle: core.Handle(), core: core}, nil
@@ -125,8 +130,8 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Conte
 // this release cannot use it.
 func (s *Store) Migrate(ctx context.Context) error { return s.core.Migrate(ctx) }
 
-// Check returns nil if the database answers and has a schema that this release
-// can use.
+// Check returns nil if the database answers, has a schema that this release can
+// use, lets the role write to it, and can make commits durable.
 func (s *Store) Check(ctx context.Context) error { return s.core.Check(ctx) }
 
 // Prune implements [dedup.Pruner].

@@ -25,7 +25,7 @@ type app struct {
 	logger *slog.Logger
 
 	storeURL, keysURL, schema, actor string
-	json                             bool
+	json, allowDataLoss              bool
 
 	started bool // cobra has accepted the command line
 	closers []func()
@@ -70,6 +70,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.Var(textFlag{&a.keysURL}, "keys", "the `PLACE` of the consumers' keys: leases, transactions, a redis://, redis+cluster:// "+
 		"or dynamodb: address, or another database (default $"+keysVariable+", or else the store)")
 	flags.Var(textFlag{&a.schema}, "schema", "the `NAME` of the schema that holds oncemill's tables (default \"oncemill\")")
+	flags.BoolVar(&a.allowDataLoss, "allow-data-loss", false, "write to a test database whose commits are not durable, as with fsync=off")
 	flags.BoolVar(&a.json, "json", false, "print JSON Lines, and nothing else, on standard output")
 	return root
 }

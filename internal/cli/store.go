@@ -110,11 +110,11 @@ func (a *app) connectPostgres(ctx context.Context, where location) (database, er
 	}
 	a.closers = append(a.closers, pool.Close)
 
-	store, err := pgxstore.New(pool, pgxstore.Config{Schema: a.schema, Logger: a.logger})
+	store, err := pgxstore.New(pool, pgxstore.Config{Schema: a.schema, AllowDataLoss: a.allowDataLoss, Logger: a.logger})
 	if err != nil {
 		return database{}, err
 	}
-	leases, err := pgxstore.NewLeased(pool, pgxstore.LeasedConfig{Schema: a.schema, Logger: a.logger})
+	leases, err := pgxstore.NewLeased(pool, pgxstore.LeasedConfig{Schema: a.schema, AllowDataLoss: a.allowDataLoss, Logger: a.logger})
 	return database{store, leases}, err
 }
 
@@ -147,10 +147,10 @@ func (a *app) connectSQLite(where location, mayCreate bool) (database, error) {
 	}
 	a.closeLast(db)
 
-	store, err := sqlstore.New(db, sqlstore.SQLite, sqlstore.Config{Schema: a.schema, Logger: a.logger})
+	store, err := sqlstore.New(db, sqlstore.SQLite, sqlstore.Config{Schema: a.schema, AllowDataLoss: a.allowDataLoss, Logger: a.logger})
 	if err != nil {
 		return database{}, err
 	}
-	leases, err := sqlstore.NewLeased(db, sqlstore.SQLite, sqlstore.LeasedConfig{Schema: a.schema, Logger: a.logger})
+	leases, err := sqlstore.NewLeased(db, sqlstore.SQLite, sqlstore.LeasedConfig{Schema: a.schema, AllowDataLoss: a.allowDataLoss, Logger: a.logger})
 	return database{store, leases}, err
 }

@@ -35,11 +35,12 @@ type Store interface {
 
 // Options configure [DB.Open].
 type Options struct {
-	Connections  int // 4 by default
-	Serializable bool
-	IdleTimeout  time.Duration
-	MaxGroup     int          // for pgxstore; by default, what testenv says
-	Logger       *slog.Logger // silent by default
+	Connections   int // 4 by default
+	Serializable  bool
+	AllowDataLoss bool
+	IdleTimeout   time.Duration
+	MaxGroup      int          // for pgxstore; by default, what testenv says
+	Logger        *slog.Logger // silent by default
 }
 
 // Open returns a store with a pool of its own, as a new replica would have.
@@ -49,7 +50,8 @@ func (db *DB) Open(tb testing.TB, options Options) Store {
 	connections := cmp.Or(options.Connections, 4)
 
 	if db.Kind == Pgx {
-		config := pgxstore.Config{Schema: db.Schema, Logger: logger, IdleTimeout: options.IdleTimeout, MaxGroup: cmp.Or(options.MaxGroup, testenv.MaxGroup())}
+		config := pgxstore.Config{Schema: db.Schema, Logger: logger, IdleTimeout: options.IdleTimeout, AllowDataLoss: options.AllowDataLoss}
+		config.MaxGroup = cmp.Or(options.MaxGroup, testenv.MaxGroup())
 		if options.Serializable {
 			config.Isolation = pgx.Serializable
 		}
@@ -58,7 +60,7 @@ func (db *DB) Open(tb testing.TB, options Options) Store {
 		return store
 	}
 
-	config := sqlstore.Config{Schema: db.Schema, Logger: logger, IdleTimeout: options.IdleTimeout}
+	config := sqlstore.Config{Schema: db.Schema, Logger: logger, IdleTimeout: options.IdleTimeout, AllowDataLoss: options.AllowDataLoss}
 	if options.Serializable {
 		config.Isolation = sql.LevelSerializable
 	}

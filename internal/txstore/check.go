@@ -6,26 +6,87 @@ import (
 	"fmt"
 )
 
-const howToMigrate = "call the store's Migrate method at start, or apply the script from MigrationSQL"
+const (
+	howToMigrate = "call the store's Migrate method at start, or apply the script from MigrationSQL"
+	howToAllow   = "for a test database, set AllowDataLoss in the store's config, or give the command --allow-data-loss"
+)
 
-// Check returns nil if the database answers, takes writes, and has a schema
-// that this code can use. The first time, it warns if commits are not durable.
-func (s *Store) Check(ctx context.Context) error {
-	bounded, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
-	err := s.driver.Read(bounded, func(q Querier) error {
-		if err := s.checkVersion(bounded, q); err != nil {
-			return err
-		}
-		if s.schema.dialect == SQLite {
-			return s.checkSQLite(bounded, q)
-		}
-		return s.checkPostgres(bounded, q)
-	})
-	if err == nil {
-		s.schemaChecked.Store(true)
+// fitness is what a database may be used for. Each level includes those below it.
+type fitness int32
+
+const (
+	unfit      fitness = iota // or not checked since the last failure
+	fitToRead                 // it is a primary, with a schema that this code can use
+	fitToWrite                // its commits are durable
+	fitToClaim                // the role may write keys and letters, which a relay's need not
+)
+
+// finding is what a check found, and why it is no better.
+type finding struct {
+	fitness fitness
+	flaw    error
+}
+
+func (s *Store) fitness() fitness { return fitness(s.checked.Load()) }
+
+// Check returns nil if the database answers, has a schema that this code can use,
+// lets the role write to it, and can make commits durable.
+func (s *Store) Check(ctx context.Context) error { return s.check(ctx).lacks(ctx, fitToClaim) }
+
+// CheckWithoutRole is [Store.Check] for a process that handles no messages, whose
+// role needs rights only on the tables that it uses.
+func (s *Store) CheckWithoutRole(ctx context.Context) error {
+	return s.check(ctx).lacks(ctx, fitToWrite)
+}
+
+func (f finding) lacks(ctx context.Context, need fitness) error {
+	if f.fitness >= need {
+		return nil
 	}
-	return unavailable(ctx, "checking the database", err)
+	return unavailable(ctx, "checking the database", f.flaw)
+}
+
+// ready checks the database unless it has been found fit since the last failure.
+func (s *Store) ready(ctx context.Context, need fitness) error {
+	if s.Running(ctx) != nil {
+		return errNested
+	}
+	if s.fitness() >= need {
+		return nil
+	}
+
+	// A thousand messages may arrive together, and one check serves them all.
+	checked := s.checking.DoChan("", func() (any, error) { return s.check(context.WithoutCancel(ctx)), nil })
+	select {
+	case result := <-checked:
+		found, _ := result.Val.(finding)
+		return found.lacks(ctx, need)
+	case <-ctx.Done():
+		return unavailable(ctx, "checking the database", ctx.Err())
+	}
+}
+
+// recheck has the next call check the database again.
+func (s *Store) recheck() { s.checked.Store(int32(unfit)) }
+
+func (s *Store) check(ctx context.Context) finding {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	inspect := s.checkPostgres
+	if s.schema.dialect == SQLite {
+		inspect = s.checkSQLite
+	}
+
+	var found finding
+	err := s.read(ctx, func(q Querier) (err error) {
+		found, err = inspect(ctx, q)
+		return err
+	})
+	if err != nil {
+		return finding{unfit, err}
+	}
+	s.checked.Store(int32(found.fitness))
+	return found
 }
 
 func (s *Store) checkVersion(ctx context.Context, q Querier) error {
@@ -46,48 +107,72 @@ func (s *Store) checkVersion(ctx context.Context, q Querier) error {
 	}
 }
 
-func (s *Store) checkPostgres(ctx context.Context, q Querier) error {
-	var synchronous, fsync, readOnly string
-	err := QueryRow(ctx, q, Statement{
-		SQL: `SELECT current_setting('synchronous_commit'), current_setting('fsync'), current_setting('transaction_read_only')`,
-	}, &synchronous, &fsync, &readOnly)
-	switch {
-	case err != nil:
-		return err
-	case readOnly == "on":
-		return errors.New("the connection is read-only: is this a replica?")
-	case synchronous == "off":
-		s.warnNotDurable(ctx, "synchronous_commit=off", "synchronous_commit=on")
-	case fsync == "off":
-		s.warnNotDurable(ctx, "fsync=off", "fsync=on")
-	}
-	return nil
-}
+// postgresSettings names the first table that a crash would empty, and the first
+// right that the role lacks. Not every program uses the outbox, or has rights on it.
+const postgresSettings = `
+	WITH ours AS (
+		SELECT c.oid, c.relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+		WHERE n.nspname = $1 AND c.relname IN ('processed_events', 'prune_marks', 'dead_letters', 'letter_history',
+			'failures', 'workers', 'leases', 'lease_prune_marks', 'outbox'))
+	SELECT ` + isReadOnlyNow + `, current_setting('fsync') = 'on',
+		coalesce((SELECT min(c.relname::text) FROM ours, pg_catalog.pg_class c WHERE c.relpersistence = 'u'
+			AND c.oid IN (SELECT ours.oid UNION ALL SELECT relid FROM pg_partition_tree(ours.oid))), ''),
+		coalesce((SELECT min(privilege || ' on ' || relname) FROM ours, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
+			WHERE relname <> 'outbox' AND NOT has_table_privilege(oid, privilege)), '')`
 
-func (s *Store) checkSQLite(ctx context.Context, q Querier) error {
-	const full = 2
+func (s *Store) checkPostgres(ctx context.Context, q Querier) (finding, error) {
 	var (
-		synchronous int
-		journal     string
+		readOnly, fsync  bool
+		unlogged, denied string
 	)
-	err := QueryRow(ctx, q, Statement{SQL: `SELECT synchronous, journal_mode FROM pragma_synchronous, pragma_journal_mode`},
-		&synchronous, &journal)
-	switch {
-	case err != nil:
-		return err
-	case journal == "off":
-		return errors.New("with journal_mode=OFF, SQLite cannot roll back: use journal_mode=WAL")
-	case journal == "memory":
-		s.warnNotDurable(ctx, "journal_mode=MEMORY", "a file with journal_mode=WAL")
-	case synchronous < full:
-		s.warnNotDurable(ctx, fmt.Sprintf("synchronous=%d", synchronous), "synchronous=FULL")
+	if err := QueryRow(ctx, q, Statement{postgresSettings, []any{s.schema.name}}, &readOnly, &fsync, &unlogged, &denied); err != nil {
+		return finding{}, err
 	}
-	return nil
+	if readOnly { // before the version, which a replica may be behind with
+		return finding{}, errReadOnly
+	}
+	switch err := s.checkVersion(ctx, q); {
+	case err != nil:
+		return finding{}, err
+	case !fsync && !s.options.AllowDataLoss:
+		return notDurable("fsync is off", "turn it on"), nil
+	case unlogged != "" && !s.options.AllowDataLoss:
+		return notDurable("the table "+unlogged+" is unlogged", "use ALTER TABLE to SET LOGGED"), nil
+	case denied != "":
+		return finding{fitToWrite, fmt.Errorf("the role lacks %s: grant it SELECT, INSERT, UPDATE and DELETE on all tables in schema %q",
+			denied, s.schema.name)}, nil
+	default:
+		return finding{fitness: fitToClaim}, nil
+	}
 }
 
-func (s *Store) warnNotDurable(ctx context.Context, found, want string) {
-	s.durabilityOnce.Do(func() {
-		s.logger.WarnContext(ctx, "oncemill: commits are not durable, so a crash of the database can lose events that were already acked",
-			"found", found, "want", want)
-	})
+// checkSQLite lets a database in memory pass. It has no file for a crash to spoil,
+// and its name says that it will not last.
+func (s *Store) checkSQLite(ctx context.Context, q Querier) (finding, error) {
+	if err := s.checkVersion(ctx, q); err != nil {
+		return finding{}, err
+	}
+	var (
+		journal, file string
+		queryOnly     bool
+	)
+	err := QueryRow(ctx, q, Statement{SQL: `SELECT journal_mode, query_only, file
+		FROM pragma_journal_mode, pragma_query_only, pragma_database_list WHERE name = 'main'`}, &journal, &queryOnly, &file)
+	opened, knowsMode := q.(OpenMode)
+	switch {
+	case err != nil:
+		return finding{}, err
+	case journal == "off":
+		return finding{}, errors.New("with journal_mode=OFF, SQLite cannot roll back: use journal_mode=WAL")
+	case journal == "memory" && file != "" && !s.options.AllowDataLoss:
+		return notDurable("journal_mode is MEMORY", "use journal_mode=WAL"), nil
+	case queryOnly || knowsMode && opened.ReadOnly():
+		return finding{fitToRead, errors.New("the SQLite database is read-only: see to the file's permissions, and to mode and query_only in its name")}, nil
+	default:
+		return finding{fitness: fitToClaim}, nil
+	}
+}
+
+func notDurable(found, remedy string) finding {
+	return finding{fitToRead, fmt.Errorf("%s, so a crash of the database can lose events that were acked: %s; %s", found, remedy, howToAllow)}
 }

@@ -10,13 +10,16 @@ import (
 // postgresClaim has lock_timeout bound its wait for a copy, and puts the handler's
 // own back once it has the key. A function would read better, but PL/pgSQL costs
 // the server more than the insert does.
-var postgresClaim = `
+func (s *Store) postgresClaim() string {
+	return `
 	WITH before AS MATERIALIZED (
-		SELECT current_setting('lock_timeout') AS lock_timeout, set_config('lock_timeout', $6::bigint::text, true), ` + limitIdling("$7") + `)
+		SELECT current_setting('lock_timeout') AS lock_timeout, set_config('lock_timeout', $6::bigint::text, true),
+			` + limitIdling("$7") + `, ` + s.durably() + `)
 	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
 	SELECT $1, $2, $3, $4, {now}, {now+$5} FROM before
 	ON CONFLICT DO NOTHING
 	RETURNING CASE WHEN set_config('lock_timeout', (SELECT lock_timeout FROM before), true) IS NOT NULL THEN processed_at END`
+}
 
 const sqliteClaim = `
 	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
@@ -27,7 +30,8 @@ const sqliteClaim = `
 var errPrunedMeanwhile = errors.New("oncemill: the key was pruned as it was being claimed")
 
 // Claim is what an attempt starts with. A driver runs Insert and gives its row,
-// if any, to Inserted. Without one it does the same with Lookup and Found.
+// if any, to Inserted. Without one it does the same with Lookup and Found,
+// and then commits if MustCommit says so.
 type Claim struct {
 	Insert Statement
 
@@ -36,9 +40,10 @@ type Claim struct {
 	// [Timeout] more, and the store then counts as unavailable.
 	Wait time.Duration
 
-	store  *Store
-	key    dedup.Key
-	record dedup.Record
+	store      *Store
+	key        dedup.Key
+	record     dedup.Record
+	mustCommit bool
 }
 
 // Inserted reads the row of Insert.
@@ -54,16 +59,21 @@ func (c *Claim) Lookup() Statement { return Statement{c.store.hot.lookup, KeyArg
 func (c *Claim) Found(row Row) error {
 	r := &c.record
 	r.Duplicate = true
-	return row.Scan((*Time)(&r.ProcessedAt), &r.Fingerprint, &r.Value)
+	return row.Scan((*Time)(&r.ProcessedAt), &r.Fingerprint, &r.Value, &c.mustCommit)
 }
+
+// MustCommit reports whether the key that was found counts only once the transaction
+// has committed. If not, a commit costs PostgreSQL no more than a rollback.
+func (c *Claim) MustCommit() bool { return c.mustCommit }
 
 // hotSQL holds the statements that run for every message, filled in once.
 type hotSQL struct{ insert, lookup, keep, groupClaim string }
 
-func newHotSQL(schema Schema) hotSQL {
+func (s *Store) newHotSQL() hotSQL {
+	schema := s.schema
 	return hotSQL{
-		insert:     schema.SQL(schema.Pick(postgresClaim, sqliteClaim)),
-		lookup:     schema.SQL(`SELECT processed_at, fingerprint, result FROM {processed_events} WHERE ` + IsKey),
+		insert:     schema.SQL(schema.Pick(s.postgresClaim(), sqliteClaim)),
+		lookup:     schema.SQL(`SELECT processed_at, fingerprint, result, ` + s.confirming("{processed_events}") + ` FROM {processed_events} found WHERE ` + IsKey),
 		keep:       schema.SQL(`UPDATE {processed_events} SET result = $4 WHERE ` + IsKey),
 		groupClaim: schema.SQL(groupClaim),
 	}

@@ -44,7 +44,7 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn Func) (dedup.Recor
 	if req.Retention < 0 || req.Wait < 0 {
 		return dedup.Record{}, fmt.Errorf("oncemill: Retention is %v and Wait is %v; neither may be negative", req.Retention, req.Wait)
 	}
-	if err := s.ready(ctx); err != nil {
+	if err := s.ready(ctx, fitToClaim); err != nil {
 		return dedup.Record{}, err
 	}
 
@@ -109,8 +109,15 @@ func (s *Store) retrying(ctx context.Context, req dedup.Request, fn Func) outcom
 }
 
 func (s *Store) attempt(ctx context.Context, req dedup.Request, fn Func) (out outcome) {
-	claim := s.claim(req)
-	tx, err := s.driver.Begin(ctx, claim)
+	var (
+		claim *Claim
+		tx    Attempt
+	)
+	err := s.onPrimary(func() (err error) {
+		claim = s.claim(req)
+		tx, err = s.driver.Begin(ctx, claim)
+		return err
+	})
 	if err != nil {
 		return s.claimFailed(ctx, err)
 	}

@@ -25,8 +25,16 @@ type Querier interface {
 	Query(ctx context.Context, s Statement, each func(Row) error) error
 }
 
+// OpenMode is a [Querier] that can tell how its SQLite file was opened.
+type OpenMode interface {
+	ReadOnly() bool
+}
+
 // Driver is what differs between pgx and database/sql. Its methods may be
 // called concurrently, and block until a connection is free.
+//
+// It closes a connection after an error that [Spoils] it, and fails any commit, even
+// of a lone statement, with [ErrWaitCanceled] if [WaitWasCanceled].
 type Driver interface {
 	// Read runs fn outside any transaction. On SQLite, fn must not write.
 	Read(ctx context.Context, fn func(Querier) error) error
@@ -47,6 +55,9 @@ type Driver interface {
 type Capacity struct {
 	// Connections is the size of the pool, or 0 if it has no limit.
 	Connections int
+
+	// Idle is how many connections are open and not in use.
+	Idle int
 
 	// OneWriter is true if transactions take turns, however many connections.
 	OneWriter bool

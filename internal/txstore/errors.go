@@ -126,7 +126,7 @@ func (s *Store) claimFailed(ctx context.Context, err error) outcome {
 	case ctx.Err() == nil:
 		// The schema may have been dropped or migrated beyond this code, which
 		// the next call's check explains better than this error does.
-		s.schemaChecked.Store(false)
+		s.recheck()
 	}
 	return outcome{err: unavailable(ctx, "claiming the key", err)}
 }

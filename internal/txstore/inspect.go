@@ -26,16 +26,15 @@ func (s *Store) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key]de
 			rows[i] = "(" + Bind(&args, key.Consumer) + ", " +
 				Bind(&args, []byte(key.Scope)) + bytes + ", " + Bind(&args, []byte(key.ID)) + bytes + ")"
 		}
-		lookup := s.schema.Statement(`
-			WITH wanted (consumer, scope, id) AS (VALUES `+strings.Join(rows, ", ")+`)
-			SELECT consumer, scope, id, processed_at, fingerprint, result
-			FROM wanted JOIN {processed_events} USING (consumer, scope, id)`, args...)
-
 		err := s.Read(ctx, "looking up keys", func(q Querier) error {
+			lookup := s.schema.Statement(`
+				WITH wanted (consumer, scope, id) AS (VALUES `+strings.Join(rows, ", ")+`)
+				SELECT consumer, scope, id, processed_at, fingerprint, result, `+s.confirmingIfAllowed("{processed_events}")+`
+				FROM wanted JOIN {processed_events} found USING (consumer, scope, id)`, args...)
 			return q.Query(ctx, lookup, func(row Row) error {
 				key, record := dedup.Key{}, dedup.Record{Duplicate: true}
 				err := row.Scan(&key.Consumer, (*Text)(&key.Scope), (*Text)(&key.ID),
-					(*Time)(&record.ProcessedAt), &record.Fingerprint, &record.Value)
+					(*Time)(&record.ProcessedAt), &record.Fingerprint, &record.Value, new(bool))
 				found[key] = record
 				return err
 			})

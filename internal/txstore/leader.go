@@ -42,9 +42,9 @@ const (
 			ORDER BY id
 			ON CONFLICT DO NOTHING
 			RETURNING id)
-		SELECT id, false, now(), NULL::bytea, NULL::bytea FROM new
+		SELECT id, false, now(), NULL::bytea, NULL::bytea, false FROM new
 		UNION ALL
-		SELECT known.id, true, e.processed_at, e.fingerprint, e.result
+		SELECT known.id, true, e.processed_at, e.fingerprint, e.result, ` + hasStandby + `
 		FROM (SELECT unnest($3::bytea[]) EXCEPT SELECT id FROM new) AS known (id),
 		LATERAL (SELECT * FROM {processed_events} WHERE consumer = $1 AND scope = $2 AND id = known.id LIMIT 1) e`
 )
@@ -101,10 +101,11 @@ func (l *leader) claim(g group) (ok bool) {
 	defer cancel()
 	timeouts := []any{milliseconds(minLockTimeout + 2*g.Expected), milliseconds(4 * l.patience)}
 	var (
-		id      []byte
-		record  dedup.Record
-		columns = []any{&id, &record.Duplicate, &record.ProcessedAt, &record.Fingerprint, &record.Value}
-		err     error
+		id          []byte
+		record      dedup.Record
+		unconfirmed bool
+		columns     = []any{&id, &record.Duplicate, &record.ProcessedAt, &record.Fingerprint, &record.Value, &unconfirmed}
+		err         error
 	)
 	l.tx, err = l.sharer.BeginShared(ctx,
 		[]Statement{l.limitOwnIdling(), {groupSetup, timeouts}, {SQL: seal}},
@@ -114,7 +115,8 @@ func (l *leader) claim(g group) (ok bool) {
 				return err
 			}
 			record.ProcessedAt = record.ProcessedAt.UTC()
-			byID[string(id)].record = record
+			m := byID[string(id)]
+			m.record, m.unconfirmed = record, unconfirmed
 			return nil
 		})
 	if err != nil {
@@ -128,6 +130,8 @@ func (l *leader) claim(g group) (ok bool) {
 		switch {
 		case m.record.ProcessedAt.IsZero():
 			m.dismiss(order{kind: rejoin})
+		case m.unconfirmed:
+			m.dismiss(order{kind: rejoinAlone}) // its answer takes a commit, which this group may never make
 		case m.record.Duplicate:
 			m.dismiss(order{kind: settle})
 		default:
@@ -210,7 +214,11 @@ func (l *leader) failed(i int, err error) {
 func (l *leader) commit() {
 	ctx, cancel := Detach(context.Background())
 	defer cancel()
-	err := l.tx.Turn().Exec(ctx, Statement{SQL: unseal})
+	// Coming last, this also undoes what one handler may have set for its own commit.
+	err := l.tx.Turn().Exec(ctx, Statement{SQL: `SELECT ` + l.durably()})
+	if err == nil {
+		err = l.tx.Turn().Exec(ctx, Statement{SQL: unseal})
+	}
 	if err == nil {
 		err = l.tx.Commit(ctx)
 	}

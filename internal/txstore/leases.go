@@ -18,7 +18,7 @@ type Leases struct {
 
 // NewLeases makes no call to the database.
 func NewLeases(db *Store, blocked Blocked) *Leases {
-	return &Leases{db: db, blocked: blocked, sql: newLeaseSQL(db.schema)}
+	return &Leases{db: db, blocked: blocked, sql: newLeaseSQL(db)}
 }
 
 const (
@@ -31,7 +31,8 @@ const (
 
 type leaseSQL struct{ acquire, read, renew, complete, release string }
 
-func newLeaseSQL(schema Schema) leaseSQL {
+func newLeaseSQL(db *Store) leaseSQL {
+	schema := db.schema
 	return leaseSQL{
 		acquire: schema.SQL(`
 			INSERT INTO {leases} AS l (consumer, scope, id, token, fingerprint, hold, retention_us, processed_at, lapses_at, expires_at)
@@ -40,10 +41,10 @@ func newLeaseSQL(schema Schema) leaseSQL {
 			SET token = excluded.token, fingerprint = excluded.fingerprint, hold = excluded.hold, retention_us = excluded.retention_us,
 				processed_at = excluded.processed_at, lapses_at = excluded.lapses_at, expires_at = excluded.expires_at
 			WHERE l.lapses_at IS NOT NULL AND l.token = excluded.token OR NOT l.hold AND l.lapses_at <= {now}
-			RETURNING processed_at`),
+			RETURNING processed_at, ` + db.durably()),
 		read: schema.SQL(`
-			SELECT lapses_at IS NULL, coalesce(` + isHeld + `, false), processed_at, fingerprint, result FROM {leases}
-			WHERE ` + IsKey + ` AND (hold OR lapses_at IS NULL OR lapses_at > {now})`),
+			SELECT lapses_at IS NULL, coalesce(` + isHeld + `, false), processed_at, fingerprint, result, ` + db.confirming("{leases}") + `
+			FROM {leases} found WHERE ` + IsKey + ` AND (hold OR lapses_at IS NULL OR lapses_at > {now})`),
 		renew: schema.SQL(`
 			UPDATE {leases} SET lapses_at = {now+$5}, expires_at = CASE WHEN NOT hold THEN {now+$6} END WHERE ` + isOwner),
 		complete: schema.SQL(`
@@ -67,12 +68,12 @@ func (l *Leases) Acquire(ctx context.Context, lease dedup.Lease) (dedup.Record, 
 	err := l.step(ctx, "acquiring a lease", func(q Querier) error {
 		for {
 			record = dedup.Record{}
-			err := QueryRow(ctx, q, acquire, (*Time)(&record.ProcessedAt))
+			err := QueryRow(ctx, q, acquire, (*Time)(&record.ProcessedAt), new(bool))
 			if taken = errors.Is(err, sql.ErrNoRows); !taken {
 				return err
 			}
 			err = QueryRow(ctx, q, Statement{l.sql.read, KeyArgs(lease.Key)},
-				&record.Duplicate, &record.Held, (*Time)(&record.ProcessedAt), &record.Fingerprint, &record.Value)
+				&record.Duplicate, &record.Held, (*Time)(&record.ProcessedAt), &record.Fingerprint, &record.Value, new(bool))
 			if !errors.Is(err, sql.ErrNoRows) {
 				return err
 			}
@@ -81,7 +82,7 @@ func (l *Leases) Acquire(ctx context.Context, lease dedup.Lease) (dedup.Record, 
 	})
 	switch {
 	case err != nil:
-		l.db.schemaChecked.Store(false) // the next check explains a missing table better
+		l.db.recheck() // the next check explains a missing table better
 		return dedup.Record{}, err
 	case record.Held:
 		return dedup.Record{}, dedup.ErrHeld
@@ -119,8 +120,9 @@ func (l *Leases) asOwner(ctx context.Context, doing, query string, lease dedup.L
 	return err
 }
 
-// change runs one statement, and reports whether it matched a row.
+// change runs one statement that ends in a condition, and reports whether it matched a row.
 func (l *Leases) change(ctx context.Context, doing string, s Statement) (bool, error) {
+	s.SQL += ` AND ` + l.db.durably()
 	var rows int64
 	err := l.step(ctx, doing, func(q Querier) (err error) {
 		rows, err = q.Exec(ctx, s)
@@ -133,6 +135,9 @@ func (l *Leases) change(ctx context.Context, doing string, s Statement) (bool, e
 // one: an owner that froze inside a transaction would keep its row locked, and
 // so keep its successor out.
 func (l *Leases) step(ctx context.Context, doing string, fn func(Querier) error) error {
+	if err := l.db.ready(ctx, fitToClaim); err != nil {
+		return err
+	}
 	if l.db.schema.dialect == SQLite {
 		return l.db.Write(ctx, doing, fn)
 	}

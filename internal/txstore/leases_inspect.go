@@ -18,16 +18,21 @@ func (l *Leases) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key]d
 			key dedup.Key
 			r   dedup.Record
 		)
-		err := row.Scan(&key.Consumer, (*Text)(&key.Scope), (*Text)(&key.ID), &r.Held, (*Time)(&r.ProcessedAt), &r.Fingerprint, &r.Value)
+		err := row.Scan(&key.Consumer, (*Text)(&key.Scope), (*Text)(&key.ID), &r.Held, (*Time)(&r.ProcessedAt), &r.Fingerprint, &r.Value, new(bool))
 		r.Duplicate = !r.Held
 		found[key] = r
 		return err
 	}
 	for batch := range slices.Chunk(keys, lookupBatch) {
-		lookup, err := l.lookupStatement(batch)
-		if err == nil {
-			err = l.db.Read(ctx, "looking up keys", func(q Querier) error { return q.Query(ctx, lookup, scan) })
+		wanted, err := matchKeys(batch)
+		if err != nil {
+			return nil, err
 		}
+		err = l.db.Read(ctx, "looking up keys", func(q Querier) error {
+			return q.Query(ctx, l.db.schema.Statement(`
+				SELECT consumer, scope, id, lapses_at IS NOT NULL, processed_at, fingerprint, result, `+l.db.confirmingIfAllowed("{leases}")+`
+				FROM {leases} found WHERE (`+wanted.SQL+`) AND (lapses_at IS NULL OR `+isHeld+`)`, wanted.Args...), scan)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -35,7 +40,8 @@ func (l *Leases) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key]d
 	return found, nil
 }
 
-func (l *Leases) lookupStatement(keys []dedup.Key) (Statement, error) {
+// matchKeys returns a condition.
+func matchKeys(keys []dedup.Key) (Statement, error) {
 	var (
 		args    []any
 		matches []string
@@ -47,9 +53,7 @@ func (l *Leases) lookupStatement(keys []dedup.Key) (Statement, error) {
 		matches = append(matches, fmt.Sprintf("consumer = %s AND scope = %s AND id = %s",
 			Bind(&args, key.Consumer), Bind(&args, []byte(key.Scope)), Bind(&args, []byte(key.ID))))
 	}
-	return l.db.schema.Statement(`
-		SELECT consumer, scope, id, lapses_at IS NOT NULL, processed_at, fingerprint, result FROM {leases}
-		WHERE (`+strings.Join(matches, " OR ")+`) AND (lapses_at IS NULL OR `+isHeld+`)`, args...), nil
+	return Statement{strings.Join(matches, " OR "), args}, nil
 }
 
 // PrunedThrough implements [dedup.Inspector].

@@ -30,8 +30,9 @@ type member struct {
 	orders  chan order
 
 	// These are the leader's until its final order.
-	ran    bool
-	record dedup.Record
+	ran         bool
+	record      dedup.Record
+	unconfirmed bool // the record is a duplicate's, which the standby may lack
 }
 
 type order struct {

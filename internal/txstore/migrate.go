@@ -64,7 +64,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 			return fmt.Errorf("oncemill: migrating schema %q: %w", s.schema.name, err)
 		}
 	}
-	return s.Check(ctx)
+	return s.CheckWithoutRole(ctx)
 }
 
 func (s *Store) migrateOne(ctx context.Context, q Querier, migrations []string) (done bool, err error) {

@@ -146,16 +146,15 @@ func TestTheDocsPartitionsKeepKeysAndPruneOnlyTheExpired(t *testing.T) {
 func TestAKeyThatVanishesDuringItsClaimIsClaimedAgain(t *testing.T) {
 	testdb.Each(t, testdb.Postgres, func(t *testing.T, db *testdb.DB) {
 		store := db.Open(t, testdb.Options{})
-		mustApply(t, store, "a")
 
-		// The first claim finds the key in its way and then gone. Its rollback brings it back.
-		db.Exec(t, fmt.Sprintf(`
+		// The first claim inserts nothing and then finds nothing, as if the key in its way had been pruned.
+		db.Exec(t, `
 			CREATE SEQUENCE claims;
 			CREATE FUNCTION vanish() RETURNS trigger LANGUAGE plpgsql AS $$
-			BEGIN IF nextval('claims') = 1 THEN DELETE FROM %[1]s; END IF; RETURN NULL; END $$;
-			CREATE TRIGGER vanish AFTER INSERT ON %[1]s EXECUTE FUNCTION vanish()`, db.Table("processed_events")))
+			BEGIN IF nextval('claims') = 1 THEN RETURN NULL; END IF; RETURN NEW; END $$;
+			CREATE TRIGGER vanish BEFORE INSERT ON `+db.Table("processed_events")+` FOR EACH ROW EXECUTE FUNCTION vanish()`)
 
-		require.True(t, mustApply(t, store, "a").Duplicate)
+		require.False(t, mustApply(t, store, "a").Duplicate)
 		require.Equal(t, 2, db.Int(t, "SELECT last_value FROM claims"))
 		require.Equal(t, []string{"a"}, db.Ledger(t))
 	})

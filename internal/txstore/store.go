@@ -5,8 +5,7 @@ package txstore
 import (
 	"context"
 	"database/sql"
-	"log/slog"
-	"sync"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -17,14 +16,21 @@ import (
 	"github.com/oncemill/oncemill/internal/keylock"
 )
 
+// Options are the settings that both stores have.
+type Options struct {
+	// IdleTimeout is how long a transaction may idle; zero is the default.
+	IdleTimeout time.Duration
+
+	// AllowDataLoss takes the database's durability as it is.
+	AllowDataLoss bool
+}
+
 // Store is safe for concurrent use.
 type Store struct {
-	driver Driver
-	schema Schema
-	logger *slog.Logger
-
-	hot         hotSQL
-	idleTimeout time.Duration
+	driver  Driver
+	schema  Schema
+	options Options
+	hot     hotSQL
 
 	// copies queues this process's copies of a key, so that only the first of
 	// them holds a connection.
@@ -36,14 +42,18 @@ type Store struct {
 	maxGroup int
 	patience time.Duration
 
-	schemaChecked  atomic.Bool
-	checking       singleflight.Group
-	durabilityOnce sync.Once
+	checked  atomic.Int32 // a fitness
+	checking singleflight.Group
 }
 
 // New makes no call to the database.
-func New(driver Driver, schema Schema, logger *slog.Logger) *Store {
-	return &Store{driver: driver, schema: schema, logger: logger, hot: newHotSQL(schema)}
+func New(driver Driver, schema Schema, options Options) (*Store, error) {
+	if d := options.IdleTimeout; d != 0 && (d < time.Second || d > maxWait) {
+		return nil, fmt.Errorf("IdleTimeout is %v; it must be from 1s to %v", d, maxWait.Truncate(time.Hour))
+	}
+	s := &Store{driver: driver, schema: schema, options: options}
+	s.hot = s.newHotSQL()
+	return s, nil
 }
 
 // Schema returns the store's tables.
@@ -52,37 +62,19 @@ func (s *Store) Schema() Schema { return s.schema }
 // Capacity is [Driver.Capacity].
 func (s *Store) Capacity() Capacity { return s.driver.Capacity() }
 
-// ready checks the schema unless it has passed since the last failure.
-func (s *Store) ready(ctx context.Context) error {
-	if s.Running(ctx) != nil {
-		return errNested
-	}
-	if s.schemaChecked.Load() {
-		return nil
-	}
-
-	// A thousand messages may arrive together, and one check serves them all.
-	checked := s.checking.DoChan("", func() (any, error) { return nil, s.Check(context.WithoutCancel(ctx)) })
-	select {
-	case result := <-checked:
-		return result.Err
-	case <-ctx.Done():
-		return unavailable(ctx, "checking the database", ctx.Err())
-	}
-}
-
 // Read is [Driver.Read] on a checked schema. It wraps any failure in
 // [dedup.ErrUnavailable], saying what it was doing.
 func (s *Store) Read(ctx context.Context, doing string, fn func(Querier) error) error {
-	if err := s.ready(ctx); err != nil {
+	if err := s.ready(ctx, fitToRead); err != nil {
 		return err
 	}
-	return unavailable(ctx, doing, s.driver.Read(ctx, fn))
+	return unavailable(ctx, doing, s.read(ctx, fn))
 }
 
-// Write is to [Driver.Write] what [Store.Read] is to [Driver.Read].
+// Write is to [Driver.Write] what [Store.Read] is to [Driver.Read]. If fn changes a
+// row, all that it wrote and all that it read is durable once Write returns nil.
 func (s *Store) Write(ctx context.Context, doing string, fn func(Querier) error) error {
-	if err := s.ready(ctx); err != nil {
+	if err := s.ready(ctx, fitToWrite); err != nil {
 		return err
 	}
 	return unavailable(ctx, doing, s.write(ctx, fn))

@@ -16,7 +16,6 @@ import (
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/testdb"
-	"github.com/oncemill/oncemill/internal/testlog"
 )
 
 func TestSwallowedErrorCommitsNothing(t *testing.T) {
@@ -236,21 +235,5 @@ func TestResultSizeLimit(t *testing.T) {
 		require.ErrorContains(t, err, "is 16777217 bytes; the limit is 16777216")
 		require.True(t, dedup.IsPermanent(err))
 		require.Empty(t, db.Ledger(t))
-	})
-}
-
-func TestWarnsOnceOfCommitsThatAreNotDurable(t *testing.T) {
-	testdb.Each(t, testdb.All, func(t *testing.T, db *testdb.DB) {
-		name, durable, risky := "synchronous_commit", "on", "off"
-		if db.Kind == testdb.SQLite {
-			name, durable, risky = "_pragma", "synchronous(FULL)", "synchronous(NORMAL)"
-		}
-		for value, warnings := range map[string]int{durable: 0, risky: 1} {
-			var log testlog.Log
-			store := db.With(t, name, value).Open(t, testdb.Options{Logger: log.Logger()})
-			mustApply(t, store, value)
-			require.NoError(t, store.Check(t.Context()))
-			require.Equal(t, warnings, strings.Count(log.String(), `found="synchronous`), log.String())
-		}
 	})
 }
