@@ -30,7 +30,7 @@ type campaign struct {
 	logs  string
 
 	cluster     *failover.Cluster
-	databaseUp  sync.RWMutex // a crash holds it, and what a crash would spoil shares it
+	databaseUp  sync.RWMutex // a crash or a failover holds it, and what they would spoil shares it
 	db          *pgxpool.Pool
 	store       *pgxstore.Store
 	sqs, pubSub brokerProcess

@@ -40,6 +40,8 @@ var faults = []fault{
 	{"SIGSTOP at any moment", anyWorker, freeze},
 	{"SIGSTOP inside a handler", anyWorker, freezeHoldingKeys},
 	{"PostgreSQL crashes", database, crash},
+	{"a stalled standby is promoted", database, promoteStalled},
+	switchover,
 	{"PostgreSQL connections cut", anyWorker, func(ctx context.Context, b *blow) error { return cut(ctx, b, b.seat.postgres) }},
 	{"PostgreSQL connections stalled", anyWorker, func(ctx context.Context, b *blow) error { return stall(ctx, b, b.seat.postgres) }},
 	{"COMMIT dropped", anyWorker, cutCommit(faultproxy.BeforeCommit)},
