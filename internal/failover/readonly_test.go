@@ -8,12 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oncemill/oncemill/adapters/sqloutbox"
-	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/testworker"
 )
 
@@ -106,47 +103,9 @@ func borrowAll(t *testing.T, parties []*party) (giveBack func()) {
 	}
 }
 
-// relaying starts a relay. Its try has a new replica publish through the outbox,
-// and waits for the relay to send that on.
+// relaying starts a relay. Its try has a new replica publish, and waits for the
+// relay to send that on.
 func (s site) relaying(r *replica) try {
-	sent := make(broker, 1)
-	relay, err := sqloutbox.NewRelay(r.store, sent, sqloutbox.RelayConfig{MaxBackoff: time.Second, Logger: silent})
-	require.NoError(r.t, err)
-	var running sync.WaitGroup
-	r.t.Cleanup(running.Wait)
-	running.Go(func() { assert.NoError(r.t, relay.Run(r.t.Context())) })
-
-	fresh := s.replica(r.kind, r.event, "fresh")
-	outbox, err := sqloutbox.NewPublisher(fresh.store, sqloutbox.PublisherConfig{})
-	require.NoError(r.t, err)
-	return func(ctx context.Context) bool {
-		_, err := dedup.Do(ctx, fresh.store, dedup.Request{Key: dedup.Key{Consumer: r.event, ID: r.event}}, func(ctx context.Context) (bool, error) {
-			if err := fresh.apply(ctx); err != nil {
-				return false, err
-			}
-			return true, outbox.Publish("receipts", message.NewMessageWithContext(ctx, "receipt", []byte(r.event)))
-		})
-		if err != nil {
-			return false
-		}
-		select {
-		case <-sent:
-			return true
-		case <-ctx.Done():
-			return false
-		}
-	}
+	publish, sent := s.replica(r.kind, r.event, "fresh").publisher(), r.relay()
+	return func(ctx context.Context) bool { return publish(ctx) && sent(ctx) }
 }
-
-// A broker signals that it was sent something.
-type broker chan struct{}
-
-func (b broker) Publish(string, ...*message.Message) error {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-	return nil
-}
-
-func (broker) Close() error { return nil }

@@ -5,19 +5,23 @@ package failover_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/adapters/pgxstore"
+	"github.com/oncemill/oncemill/adapters/sqloutbox"
 	"github.com/oncemill/oncemill/adapters/sqlstore"
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/dedup"
@@ -218,6 +222,50 @@ func (r *replica) lease(effect func()) try {
 		return err == nil
 	}
 }
+
+// publisher has each try apply the event and publish a follow-up through the outbox.
+func (r *replica) publisher() try {
+	outbox, err := sqloutbox.NewPublisher(r.store, sqloutbox.PublisherConfig{})
+	require.NoError(r.t, err)
+	return func(ctx context.Context) bool {
+		req := dedup.Request{Key: dedup.Key{Consumer: r.event, ID: r.event}}
+		_, err := dedup.Do(ctx, r.store, req, func(ctx context.Context) (bool, error) {
+			return true, errors.Join(r.apply(ctx), outbox.Publish("receipts", message.NewMessageWithContext(ctx, "receipt", nil)))
+		})
+		return err == nil
+	}
+}
+
+// relay starts a relay. Its try waits until that has sent something.
+func (r *replica) relay() try {
+	sent := make(broker, 1)
+	relay, err := sqloutbox.NewRelay(r.store, sent, sqloutbox.RelayConfig{LeaseDuration: 2 * time.Second, MaxBackoff: time.Second, Logger: silent})
+	require.NoError(r.t, err)
+	var running sync.WaitGroup
+	r.t.Cleanup(running.Wait)
+	running.Go(func() { assert.NoError(r.t, relay.Run(r.t.Context())) })
+	return func(ctx context.Context) bool {
+		select {
+		case <-sent:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// A broker signals that it was sent something.
+type broker chan struct{}
+
+func (b broker) Publish(string, ...*message.Message) error {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+func (broker) Close() error { return nil }
 
 // A queue is a subscriber that is good for one subscription.
 type queue chan *message.Message

@@ -49,6 +49,7 @@ var stories = []story{
 	{"parked as a conflict", letterRow, conflicting, func(r *replica) try { return r.middleware("refund") }},
 	{"imported", letterRow, importing, importing},
 	{"replayed", ledgerRow, replaying, bare},
+	{"relayed", ledgerRow, (*replica).publisher, (*replica).relay},
 	{"lease taken", leaseTaken, startingEffect, nil},
 	{"lease finished", leaseFinished, finishingEffect, finishingEffect},
 }
