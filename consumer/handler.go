@@ -17,7 +17,8 @@ type Handler struct {
 	Name string
 
 	// Topic is passed to Subscriber. The Worker ends its subscription when it
-	// stops, and leaves closing the subscriber to its owner.
+	// stops, and leaves closing the subscriber to its owner. No other handler may
+	// read the same SQS queue or Pub/Sub subscription.
 	Topic      string
 	Subscriber message.Subscriber
 
@@ -33,6 +34,10 @@ type Handler struct {
 	Entity      func(*message.Message) string
 	Retention   time.Duration
 	OnDuplicate func(*message.Message, dedup.Duplicate)
+
+	// AllowShortRetention accepts a Retention that is shorter than the time for which
+	// the broker can deliver a message. A copy that comes later is applied again.
+	AllowShortRetention bool
 
 	// Mismatch says what to do with a known key that comes with another
 	// payload. The default is [dedup.MismatchFail], which parks it as a conflict.
@@ -85,15 +90,16 @@ func required(field string, present bool) error {
 
 func (h Handler) dedupConfig(config Config) dedup.Config {
 	return dedup.Config{
-		Consumer:       h.Name,
-		Key:            h.Key,
-		Scope:          h.Scope,
-		Entity:         h.Entity,
-		Retention:      h.Retention,
-		Mismatch:       h.Mismatch,
-		OnDuplicate:    h.OnDuplicate,
-		Logger:         config.Logger,
-		MeterProvider:  config.MeterProvider,
-		TracerProvider: config.TracerProvider,
+		Consumer:            h.Name,
+		Key:                 h.Key,
+		Scope:               h.Scope,
+		Entity:              h.Entity,
+		Retention:           h.Retention,
+		AllowShortRetention: h.AllowShortRetention,
+		Mismatch:            h.Mismatch,
+		OnDuplicate:         h.OnDuplicate,
+		Logger:              config.Logger,
+		MeterProvider:       config.MeterProvider,
+		TracerProvider:      config.TracerProvider,
 	}
 }

@@ -3,7 +3,6 @@ package consumer_test
 import (
 	"context"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -11,13 +10,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
-	"github.com/oncemill/oncemill/adapters/awssqs"
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/leasetest"
 	"github.com/oncemill/oncemill/internal/testdb"
-	"github.com/oncemill/oncemill/internal/testlog"
 	"github.com/oncemill/oncemill/internal/testworker"
 )
 
@@ -157,13 +154,4 @@ func TestLeasedWorkerWaitsOutAnOutage(t *testing.T) {
 		require.Zero(t, countedFailures(t, db))
 		require.Empty(t, openLetters(t, w.letters))
 	})
-}
-
-func TestRetentionWarningKnowsTheStoresDefault(t *testing.T) {
-	t.Parallel()
-	var log testlog.Log
-	store := leasetest.Redis(t, leasetest.RedisClient(t))(dedup.LeaseConfig{})
-	subscriber := subscribeSQS(t, newQueue(t, 0, nil).Client(), awssqs.SubscriberConfig{})
-	testworker.Start(t, store, consumer.Config{Logger: log.Logger()}, consumer.Handler{Subscriber: subscriber})
-	testworker.Until(t, "the warning", func() bool { return strings.Contains(log.String(), "messages=96h0m0s keys=48h0m0s") })
 }

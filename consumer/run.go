@@ -45,9 +45,10 @@ func (l *life) err() error {
 // handlers finish within DrainTimeout, sends their acks, gives the other
 // messages back to the broker, and returns nil.
 //
-// It returns an error if a store or a subscription cannot be used at the start,
-// if a subscription or a task dies later, or if handlers outlast DrainTimeout. It
-// waits out an outage of the store.
+// It returns an error at the start if a store or a subscription cannot be used, two
+// handlers read one queue, or a Retention is too short for its broker. Later it does
+// if a subscription or a task dies, or if handlers outlast DrainTimeout. It waits out
+// an outage of the store.
 func (w *Worker) Run(ctx context.Context) error {
 	if err := w.begin(); err != nil {
 		return err
@@ -101,6 +102,9 @@ func (w *Worker) begin() error {
 // The router never sees the real subscribers. It would read from them without
 // limit, and closing it would cancel the messages that are still running.
 func (w *Worker) start() (*message.Router, error) {
+	if err := w.checkQueues(); err != nil {
+		return nil, err
+	}
 	if err := w.check(w.active); err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/origin"
 )
 
 // runner is a Handler at work.
@@ -23,6 +24,7 @@ type runner struct {
 	tally   tally
 	turns   turns
 
+	queue       origin.Queue // known once it has subscribed
 	messages    <-chan *message.Message
 	unsubscribe context.CancelFunc
 	admitted    feed
@@ -52,6 +54,9 @@ func newRunner(w *Worker, h Handler) (*runner, error) {
 	}
 	if r.replays, err = newReplayChains(w.store, r.rule); err != nil {
 		return nil, err
+	}
+	for _, chain := range []*message.HandlerMiddleware{&r.once, &r.replays.scoped, &r.replays.unscoped} {
+		*chain = r.fromQueue(*chain)
 	}
 	return r, nil
 }

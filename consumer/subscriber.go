@@ -43,8 +43,9 @@ type FailureReporter interface {
 }
 
 // RetentionReporter is a subscriber that knows how long its broker keeps
-// messages.
+// messages. A Worker keeps keys for longer than that.
 type RetentionReporter interface {
-	// Retention asks the broker. The caller does not retry.
+	// Retention asks the broker. A Worker calls it once, at the start, and assumes 31
+	// days if it fails.
 	Retention(ctx context.Context, topic string) (time.Duration, error)
 }

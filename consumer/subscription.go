@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/internal/origin"
 )
 
 // feed is the subscriber that the router sees.
@@ -23,7 +25,11 @@ func (r *runner) subscribe() (err error) {
 	var ctx context.Context
 	ctx, r.unsubscribe = context.WithCancel(context.WithoutCancel(r.active))
 	defer context.AfterFunc(r.active, r.unsubscribe)()
-	if r.messages, err = r.Subscriber.Subscribe(ctx, r.Topic); err != nil {
+	ctx, subscribed := origin.Subscribing(ctx, r.Name)
+	if r.messages, err = r.Subscriber.Subscribe(ctx, r.Topic); err == nil {
+		err = r.learnQueue(subscribed())
+	}
+	if err != nil {
 		r.unsubscribe()
 	}
 	return err

@@ -17,7 +17,6 @@ import (
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/testdb"
-	"github.com/oncemill/oncemill/internal/testenv"
 	"github.com/oncemill/oncemill/internal/testlog"
 	"github.com/oncemill/oncemill/internal/testmetrics"
 	"github.com/oncemill/oncemill/internal/testworker"
@@ -204,19 +203,14 @@ func TestWorkerPrunes(t *testing.T) {
 	testworker.Until(t, "the key is gone", func() bool { return db.Int(t, "SELECT count(*) FROM "+db.Table("processed_events")) == 0 })
 }
 
-func TestWarnings(t *testing.T) {
+func TestATimeoutPastIdleTimeoutIsReported(t *testing.T) {
 	_, store := newStore(t, testdb.Pgx)
 	var log testlog.Log
-	subscriber := subscribeSQS(t, newQueue(t, 0, nil).Client(), awssqs.SubscriberConfig{})
-	testworker.Start(t, store, consumer.Config{Logger: log.Logger(), Concurrency: 4},
-		consumer.Handler{Name: "billing", Subscriber: subscriber, Retention: time.Hour, Timeout: time.Hour},
-		consumer.Handler{Name: "email", Subscriber: subscriber})
+	testworker.Start(t, store, consumer.Config{Logger: log.Logger()},
+		consumer.Handler{Name: "email"}, consumer.Handler{Name: "billing", Timeout: time.Hour})
 
-	testworker.Until(t, "the last warning", func() bool { return strings.Contains(log.String(), "two handlers read one queue") })
-	assert.Equal(t, testenv.MaxGroup() == 1, strings.Contains(log.String(), "handlers can take every connection"))
-	assert.Contains(t, log.String(), "consumer=billing messages=96h0m0s keys=1h0m0s")
+	testworker.Until(t, "the warning", func() bool { return strings.Contains(log.String(), "consumer=billing timeout=1h0m0s") })
 	assert.Equal(t, 1, strings.Count(log.String(), "IdleTimeout"))
-	assert.Equal(t, 1, strings.Count(log.String(), "keeps messages longer"))
 	assert.NotContains(t, log.String(), "cannot hold dead letters")
 }
 

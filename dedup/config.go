@@ -38,8 +38,15 @@ type Config struct {
 	Entity func(*message.Message) string
 
 	// Retention is how long keys are kept. It must outlast the broker's
-	// redeliveries and the producer's resends. The SQL stores default to 15 days.
+	// redeliveries and the producer's resends. The default is the store's, which is
+	// 15 days in SQL. Under oncemill's subscribers it is at least a day more than the
+	// broker keeps messages.
 	Retention time.Duration
+
+	// AllowShortRetention accepts a Retention that is shorter than the time for which
+	// the broker can deliver a message. Without it, every message from such a queue
+	// fails.
+	AllowShortRetention bool
 
 	// Wait is how long a copy waits for a concurrent one before it fails with
 	// [ErrInProgress]. The SQL stores default to 10 seconds.

@@ -57,6 +57,7 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 	d.dirty = true
 	wire.RemovePoisonMarks(d.msg.Metadata) // so that hiddenFailure sees only new ones
 
+	defer lineage.Enter(ctx)()
 	defer d.telemetry.Handled(ctx, time.Now())
 	returned, err := d.next(d.msg)
 	if err == nil {

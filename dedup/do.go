@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,6 +30,9 @@ const maxFailureSize = 16 << 10
 // calls get a permanent error with the same text, which wraps nothing, so return
 // what they must tell apart as a result. Any other error is not remembered.
 //
+// Inside a message's handler, a key without a req.Retention outlasts the message's
+// queue, as the handler's own does: see [Config.Retention].
+//
 // If the key was processed with another req.Fingerprint, Do fails with
 // [ErrMismatch]. A missing fingerprint matches any.
 func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Context) (T, error)) (T, error) {
@@ -39,10 +43,13 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 	if store == nil {
 		return none, errors.New("dedup: the store is nil")
 	}
+	req.Retention = cmp.Or(req.Retention, defaultRetention(ctx, store))
 	branch := branchFor(ctx, req.Key)
 	record, err := store.Do(ctx, req, func(ctx context.Context) (Result, error) {
 		failure = nil
-		value, err := fn(withKey(ctx, req.Key, branch))
+		ctx = withKey(ctx, req.Key, branch)
+		defer lineage.Enter(ctx)()
+		value, err := fn(ctx)
 		if err == nil {
 			var encoded []byte
 			if encoded, err = encodeValue(store, value); err == nil {

@@ -76,7 +76,10 @@ func (m *middleware) handle(next message.HandlerFunc, msg *message.Message) (fol
 }
 
 func (m *middleware) process(ctx context.Context, consumer string, d *delivery) ([]*message.Message, telemetry.Outcome, error) {
-	var err error
+	ctx, retention, err := m.admit(ctx, consumer)
+	if err != nil {
+		return nil, telemetry.Failed, err
+	}
 	if d.key, err = m.config.keyOf(consumer, d.msg, d.contents); err != nil {
 		return nil, telemetry.Failed, err
 	}
@@ -84,7 +87,7 @@ func (m *middleware) process(ctx context.Context, consumer string, d *delivery) 
 	req := Request{
 		Key:         d.key,
 		Fingerprint: fingerprint.Bytes(),
-		Retention:   m.config.Retention,
+		Retention:   retention,
 		Wait:        m.config.Wait,
 	}
 	if m.config.Entity != nil {

@@ -36,7 +36,7 @@ type Checker interface {
 }
 
 // RetentionDefaulter is a store whose default for [Request.Retention] is not 15
-// days. A Worker compares it with how long the broker keeps messages.
+// days. A message's key is kept longer if its broker keeps messages longer.
 type RetentionDefaulter interface {
 	DefaultRetention() time.Duration
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/oncemill/oncemill/internal/lineage"
 )
 
 // PublisherConfig configures a Publisher. The zero value works.
@@ -54,8 +56,11 @@ func NewPublisher(client *sqs.Client, config PublisherConfig) (*Publisher, error
 // any other error some may have been, but on a FIFO queue never one that comes
 // after a failed message of its group.
 //
-// Passing failures are retried. The messages' contexts are not consulted, since
-// middleware often publishes a message whose context has ended.
+// Passing failures are retried. The end of a message's context does not stop it,
+// since middleware often publishes a message whose context has ended.
+//
+// A message that a handler sends back to its own queue goes with a key of its own,
+// if it has that of the message being handled. The messages are left as they are.
 func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	if err := p.publish(topic, messages); err != nil {
 		return fmt.Errorf("awssqs: publish to %q: %w", topic, err)
@@ -80,7 +85,7 @@ func (p *Publisher) publish(topic string, messages []*message.Message) error {
 
 	s, err := find()
 	if err == nil {
-		err = s.publish(messages)
+		err = lineage.Publish(s.destination, messages, s.publish)
 	}
 	if s == nil || missing(err) {
 		p.mu.Lock()

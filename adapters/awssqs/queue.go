@@ -22,6 +22,7 @@ const (
 	maxBatch      = 10
 	maxBytes      = 1 << 20 // of a message, and of a batch
 	maxVisibility = 12 * time.Hour
+	maxRetention  = 14 * 24 * time.Hour
 	maxWait       = 20 * time.Second
 )
 

@@ -24,12 +24,13 @@ const (
 // sender batches the sends to one queue.
 type sender struct {
 	queue
-	timeout time.Duration
-	batcher *batch.Batcher[*outgoing]
+	destination destination
+	timeout     time.Duration
+	batcher     *batch.Batcher[*outgoing]
 }
 
 func newSender(q queue, timeout time.Duration) *sender {
-	s := &sender{queue: q, timeout: timeout}
+	s := &sender{queue: q, destination: destination(q.identify()), timeout: timeout}
 	limits := batch.Limits{Items: maxBatch, Bytes: maxBytes, Calls: 32, PartialCalls: 4}
 	s.batcher = batch.New(limits, func(o *outgoing) int { return o.size }, s.send)
 	return s

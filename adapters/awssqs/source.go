@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
+	"github.com/oncemill/oncemill/internal/origin"
 	"github.com/oncemill/oncemill/internal/pull"
 )
 
@@ -31,6 +32,7 @@ const (
 type source struct {
 	queue
 	config SubscriberConfig
+	origin origin.Queue
 }
 
 func (s *Subscriber) open(ctx context.Context, topic string) (pull.Source, error) {
@@ -40,8 +42,13 @@ func (s *Subscriber) open(ctx context.Context, topic string) (pull.Source, error
 	if err != nil {
 		return nil, err
 	}
-	return source{queue: q, config: s.config}, q.checkSettling(ctx)
+	if err := q.checkSettling(ctx); err != nil {
+		return nil, err
+	}
+	return source{queue: q, config: s.config, origin: q.describe(ctx)}, nil
 }
+
+func (s source) Origin() origin.Queue { return s.origin }
 
 func (s source) Receive(ctx context.Context, request pull.Request) ([]pull.Loan, error) {
 	wait, visibility := busyWait, s.config.VisibilityTimeout

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/internal/pull"
@@ -122,8 +120,9 @@ func NewSubscriber(client *sqs.Client, config SubscriberConfig) (*Subscriber, er
 }
 
 // Subscribe delivers the messages of a queue, given by name, URL or ARN. It
-// fails if the queue or a permission is missing. The channel is unbuffered, and
-// the subscriber fetches only as fast as it is read.
+// fails if the queue or a permission is missing, or if this subscriber is reading
+// the queue already. The channel is unbuffered, and the subscriber fetches only as
+// fast as it is read.
 //
 // Each message's context carries a [consumer.Delivery]. It ends on a nack, or
 // once SQS has answered an ack; [context.Cause] then gives the error if the
@@ -167,27 +166,11 @@ func (s *Subscriber) Err(topic string) error { return s.engine.Err(topic) }
 
 // Retention returns the queue's MessageRetentionPeriod.
 func (s *Subscriber) Retention(ctx context.Context, topic string) (time.Duration, error) {
-	seconds, err := s.retentionSeconds(ctx, topic)
+	retention, err := retentionOf(ctx, s.client, topic)
 	if err != nil {
 		return 0, fmt.Errorf("awssqs: read the retention of %q: %w", topic, err)
 	}
-	return time.Duration(seconds) * time.Second, nil
-}
-
-func (s *Subscriber) retentionSeconds(ctx context.Context, topic string) (int, error) {
-	q, err := findQueue(ctx, s.client, topic, false)
-	if err != nil {
-		return 0, err
-	}
-	const name = types.QueueAttributeNameMessageRetentionPeriod
-	out, err := s.client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
-		QueueUrl:       q.url,
-		AttributeNames: []types.QueueAttributeName{name},
-	})
-	if err != nil {
-		return 0, err
-	}
-	return strconv.Atoi(out.Attributes[string(name)])
+	return retention, nil
 }
 
 // Close deletes the messages that were acked, makes the others visible again,

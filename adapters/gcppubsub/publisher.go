@@ -9,6 +9,8 @@ import (
 
 	"cloud.google.com/go/pubsub/v2"
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/internal/lineage"
 )
 
 // PublisherConfig configures a Publisher. The zero value works.
@@ -54,13 +56,17 @@ func NewPublisher(client *pubsub.Client, config PublisherConfig) (*Publisher, er
 // After any other error some may have been, but never one that comes after a
 // failed message of its ordering key. A key needs no resuming.
 //
-// Passing failures are retried. The messages' contexts are not consulted, since
-// middleware often publishes a message whose context has ended.
+// Passing failures are retried. The end of a message's context does not stop it,
+// since middleware often publishes a message whose context has ended.
+//
+// A message that a handler sends back to its own subscription's topic reaches that
+// subscription with a key of its own, if it has that of the message being handled.
+// The messages are left as they are.
 func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	s, err := p.begin(topic)
 	if err == nil {
 		defer p.calls.Done()
-		err = s.publish(messages)
+		err = lineage.Publish(destination(s.topic), messages, s.publish)
 	}
 	if err != nil {
 		return fmt.Errorf("gcppubsub: publish to %q: %w", topic, err)

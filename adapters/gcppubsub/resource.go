@@ -18,6 +18,9 @@ const (
 	minAckDeadline = 10 * time.Second // of a subscription; an extension may be shorter
 	maxAckDeadline = 10 * time.Minute
 	maxAckIDs      = 1000
+
+	defaultRetention = 7 * 24 * time.Hour
+	maxRetention     = 31 * 24 * time.Hour
 )
 
 // lookupTimeout bounds the calls that find and check a subscription.

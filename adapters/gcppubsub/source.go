@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/oncemill/oncemill/consumer"
+	"github.com/oncemill/oncemill/internal/origin"
 	"github.com/oncemill/oncemill/internal/packing"
 	"github.com/oncemill/oncemill/internal/pull"
 )
@@ -36,6 +37,7 @@ type source struct {
 	name    string
 	ordered bool
 	lease   time.Duration
+	origin  origin.Queue
 }
 
 func (s *Subscriber) open(ctx context.Context, topic string) (pull.Source, error) {
@@ -60,8 +62,11 @@ func (s *Subscriber) open(ctx context.Context, topic string) (pull.Source, error
 	// Without the settings, these values are safe whatever they are.
 	src.ordered = settings == nil || settings.GetEnableMessageOrdering()
 	src.lease = min(cmp.Or(time.Duration(settings.GetAckDeadlineSeconds())*time.Second, minAckDeadline), s.config.AckDeadline)
+	src.origin = src.describe(settings)
 	return src, nil
 }
+
+func (s *source) Origin() origin.Queue { return s.origin }
 
 func (s *source) Receive(ctx context.Context, request pull.Request) ([]pull.Loan, error) {
 	ctx, cancel := context.WithTimeout(ctx, pullTimeout)
@@ -97,6 +102,7 @@ func (s *source) decode(received *pubsubpb.ReceivedMessage) pull.Loan {
 			OrderingKey: m.GetOrderingKey(),
 		},
 	}
+	takeBack(loan.Message, s.origin.Name)
 	if sent := m.GetPublishTime(); sent.IsValid() {
 		loan.Delivery.SentAt = sent.AsTime()
 	}

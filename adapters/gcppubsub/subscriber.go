@@ -113,8 +113,9 @@ func NewSubscriber(client *pubsub.Client, config SubscriberConfig) (*Subscriber,
 }
 
 // Subscribe delivers the messages of a subscription, given by ID or full name.
-// It fails if the subscription or the permission is missing. The channel is
-// unbuffered, and the subscriber pulls only as fast as it is read.
+// It fails if the subscription or the permission is missing, or if this subscriber
+// is reading the subscription already. The channel is unbuffered, and the subscriber
+// pulls only as fast as it is read.
 //
 // Each message's context carries a [consumer.Delivery]. It ends on a nack, or
 // once Pub/Sub has answered an ack; [context.Cause] then gives the error if the
@@ -168,7 +169,7 @@ func (s *Subscriber) Retention(ctx context.Context, topic string) (time.Duration
 	if err != nil {
 		return 0, fmt.Errorf("gcppubsub: read the retention of %s (pubsub.subscriptions.get): %w", name, err)
 	}
-	return max(settings.GetMessageRetentionDuration().AsDuration(), settings.GetTopicMessageRetentionDuration().AsDuration()), nil
+	return retention(settings), nil
 }
 
 // Close sends the pending acks, gives the other messages back, and closes the

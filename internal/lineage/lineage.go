@@ -37,6 +37,7 @@ type Parent struct {
 	Branch string
 
 	followUps atomic.Int64
+	returns   returns
 
 	findInheritable sync.Once
 	inheritable     []string

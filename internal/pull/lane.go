@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oncemill/oncemill/consumer"
+	"github.com/oncemill/oncemill/internal/origin"
 )
 
 // lane is a line of messages that are handed over one at a time: those of an
@@ -84,6 +85,9 @@ func (s *subscription) handOver(l *lease, a *attempt) outcome {
 		delivery.Attempt += l.retries
 	}
 	ctx := context.WithValue(consumer.WithDelivery(s.alive, delivery), attemptKey{s.owner}, a)
+	if s.reader != nil {
+		ctx = origin.WithReader(ctx, s.reader)
+	}
 	if l.Annotate != nil {
 		ctx = l.Annotate(ctx)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/oncemill/oncemill/consumer"
+	"github.com/oncemill/oncemill/internal/origin"
 )
 
 // A Source wraps these errors to say that trying again is of no use. Any other
@@ -42,6 +43,11 @@ type Source interface {
 
 	// SetDeadlines returns a result for each deadline.
 	SetDeadlines(ctx context.Context, deadlines []Deadline) []error
+}
+
+// described is a Source that knows which queue it is, and how long that keeps messages.
+type described interface {
+	Origin() origin.Queue
 }
 
 // Request describes one Receive.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/internal/origin"
 )
 
 var errClosed = errors.New("the subscriber is closed")
@@ -18,6 +20,7 @@ var errClosed = errors.New("the subscriber is closed")
 type Subscriber struct {
 	broker Broker
 	config Config
+	reads  origin.Subscriber
 
 	mu     sync.Mutex
 	closed bool
@@ -67,6 +70,12 @@ func (s *Subscriber) start(ctx context.Context, topic string) (*subscription, er
 		return nil, errClosed
 	}
 	sub := newSubscription(ctx, s, topic, source)
+	if source, ok := source.(described); ok {
+		if sub.reader, err = s.reads.Read(sub.active, source.Origin()); err != nil {
+			sub.abort()
+			return nil, err
+		}
+	}
 	s.topics[topic] = append(slices.DeleteFunc(s.topics[topic], (*subscription).ended), sub)
 	go sub.run()
 	return sub, nil

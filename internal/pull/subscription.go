@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/oncemill/oncemill/internal/batch"
+	"github.com/oncemill/oncemill/internal/origin"
 )
 
 // subscription is one call of Subscribe. It ends in two steps, which Close
@@ -22,6 +23,7 @@ type subscription struct {
 	config Config
 	topic  string
 	source Source
+	reader *origin.Reader // nil unless source is described
 	log    *slog.Logger
 
 	acks      *batch.Batcher[string]

@@ -1,0 +1,72 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/internal/lineage"
+	"github.com/oncemill/oncemill/internal/origin"
+)
+
+const (
+	// longestKept is assumed of a broker that fails to say how long it keeps messages.
+	// It is Pub/Sub's maximum.
+	longestKept = 31 * 24 * time.Hour
+
+	askTimeout = 30 * time.Second
+)
+
+// checkQueues refuses two handlers on one topic of a subscriber that lends each
+// message to one reader, as one that can delay it does. oncemill's own subscribers
+// refuse more than this by themselves.
+func (w *Worker) checkQueues() error {
+	for i, r := range w.runners {
+		if _, lends := r.Subscriber.(Delayer); !lends || !reflect.ValueOf(r.Subscriber).Comparable() {
+			continue
+		}
+		for _, other := range w.runners[:i] {
+			if other.Topic == r.Topic && other.Subscriber == r.Subscriber {
+				return origin.Shared(other.Name, r.Name, fmt.Sprintf("the queue %q", r.Topic))
+			}
+		}
+	}
+	return nil
+}
+
+// learnQueue takes what the subscriber has said of its queue, or else asks, and
+// refuses a retention that the queue's messages can outlive.
+func (r *runner) learnQueue(opened origin.Queue) error {
+	r.queue = opened
+	if reporter, ok := r.Subscriber.(RetentionReporter); ok && opened.Keeps == 0 {
+		ctx, cancel := context.WithTimeout(r.active, askTimeout)
+		defer cancel()
+		if r.queue.Keeps, r.queue.Guess = reporter.Retention(ctx, r.Topic); r.queue.Guess != nil {
+			r.queue.Keeps = longestKept
+		}
+	}
+	if r.AllowShortRetention {
+		return nil
+	}
+	return r.queue.CheckRetention(r.Retention)
+}
+
+// fromQueue puts the handler's queue in the context of messages that do not carry it:
+// letters, and those of other people's subscribers.
+func (r *runner) fromQueue(once message.HandlerMiddleware) message.HandlerMiddleware {
+	return func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			if _, carried := origin.FromContext(msg.Context()); !carried && r.queue.Keeps > 0 {
+				ctx := origin.WithQueue(msg.Context(), r.queue)
+				if r.Key != nil { // a letter's chain knows only the key that was decided
+					ctx = lineage.WithKeyRule(ctx, r.Key, r.Scope)
+				}
+				msg.SetContext(ctx)
+			}
+			return once(next)(msg)
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package lineage
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/internal/identity"
+	"github.com/oncemill/oncemill/internal/origin"
+	"github.com/oncemill/oncemill/internal/wire"
+)
+
+// Destination is where a broker's publisher sends.
+type Destination interface {
+	// Feeds reports whether what is sent there may reach q, and whether that is sure.
+	Feeds(q origin.Queue) (may, sure bool)
+
+	// Rekey changes msg so that the reader of q gets it with id for its key.
+	Rekey(msg *message.Message, q origin.Queue, id string)
+}
+
+var errSameKey = errors.New("the handler is publishing to its own queue a message that its Key function cannot tell from the one being handled, " +
+	"so it would be dropped as a duplicate: change the part that the function reads")
+
+// Publish calls send, with a follow-up in place of each message that a handler is
+// sending back to its own queue under a key that it inherited.
+//
+// A message for any other queue keeps its key. Its consumer knows the event by that
+// one, from other producers and from replicas that do not rekey.
+func Publish(to Destination, messages []*message.Message, send func([]*message.Message) error) error {
+	var (
+		outgoing = messages
+		issued   []ticket
+		caller   = sync.OnceValue(caller)
+		err      error
+	)
+	for i, msg := range messages {
+		if msg == nil || wire.Poisoned(msg.Metadata) {
+			continue
+		}
+		ctx, p := handlerOf(msg, caller)
+		from, known := origin.FromContext(ctx)
+		if p == nil || !known {
+			continue
+		}
+		may, sure := to.Feeds(from.Queue)
+		if sure && p.sharesCustomKey(ctx, msg) {
+			err = errSameKey
+			break
+		}
+		if !may || p.isDistinct(msg) {
+			continue
+		}
+		if issued == nil {
+			outgoing = slices.Clone(messages)
+		}
+		t := p.returns.issue(msg)
+		issued = append(issued, t)
+		outgoing[i] = msg.Copy()
+		to.Rekey(outgoing[i], from.Queue, identity.Derive("follow-up", p.Consumer, p.Scope, p.ID, p.Branch+"back."+strconv.Itoa(t.position)))
+	}
+
+	if err == nil {
+		err = send(outgoing)
+	}
+	if err != nil {
+		for _, t := range issued {
+			t.giveBack()
+		}
+	}
+	return err
+}
+
+// returns numbers the messages that one run sends back. They are counted apart from
+// its other follow-ups, whose keys must not depend on them.
+type returns struct {
+	mu   sync.Mutex
+	next int
+
+	// failed holds those whose Publish failed. They may have arrived all the same, so
+	// another try gets the same position.
+	failed []ticket
+}
+
+type ticket struct {
+	of       *returns
+	content  string
+	position int
+}
+
+func (r *returns) issue(msg *message.Message) ticket {
+	// The UUID is left out, since a try may make a new one.
+	parts := []string{string(msg.Payload)}
+	for _, name := range slices.Sorted(maps.Keys(msg.Metadata)) {
+		parts = append(parts, name, msg.Metadata[name])
+	}
+	content := identity.Derive(parts...)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i := slices.IndexFunc(r.failed, func(t ticket) bool { return t.content == content }); i >= 0 {
+		t := r.failed[i]
+		r.failed = slices.Delete(r.failed, i, i+1)
+		return t
+	}
+	r.next++
+	return ticket{r, content, r.next - 1}
+}
+
+func (t ticket) giveBack() {
+	t.of.mu.Lock()
+	defer t.of.mu.Unlock()
+	t.of.failed = append(t.of.failed, t)
+}
+
+// keyRule is a consumer's own key function, and those of the consumers around it.
+type keyRule struct {
+	read  func(*message.Message) (string, error)
+	scope func(*message.Message) (string, error) // may be nil
+	outer *keyRule
+}
+
+type keyRuleKey struct{}
+
+// WithKeyRule returns the context of a consumer that reads keys, and scopes unless that
+// is nil, with these functions. A deduplication_id may not change such a key.
+func WithKeyRule(ctx context.Context, read, scope func(*message.Message) (string, error)) context.Context {
+	outer, _ := ctx.Value(keyRuleKey{}).(*keyRule)
+	return context.WithValue(ctx, keyRuleKey{}, &keyRule{read, scope, outer})
+}
+
+// sharesCustomKey reports whether a rule in ctx would give child the key of p's
+// message, even once it is rekeyed.
+func (p *Parent) sharesCustomKey(ctx context.Context, child *message.Message) bool {
+	for rule, _ := ctx.Value(keyRuleKey{}).(*keyRule); rule != nil; rule = rule.outer {
+		// The copies have no context, as the child will arrive without this one.
+		rekeyed := child.Copy()
+		if !p.isDistinct(child) {
+			rekeyed.Metadata.Set(wire.DeduplicationID, identity.Derive("unlike", p.ID))
+		}
+		if key := rule.keyOf(rekeyed); key != "" && key == rule.keyOf(p.Message.Copy()) {
+			return true
+		}
+	}
+	return false
+}
+
+// keyOf returns "" for a message without a key.
+func (r *keyRule) keyOf(msg *message.Message) string {
+	id, err := r.read(msg)
+	var scope string
+	if err == nil && r.scope != nil {
+		scope, err = r.scope(msg)
+	}
+	if err != nil || id == "" {
+		return ""
+	}
+	return identity.Join(scope, id)
+}

@@ -1,0 +1,66 @@
+// Package origin tells the code around a handler about the queue that its message
+// came from: which one it is, how long it keeps messages, and who else reads it.
+//
+// All of that travels in contexts, so it passes through whatever wraps a subscriber.
+package origin
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// margin covers the wait of a message that was redriven on its last day, and clocks
+// that disagree.
+const margin = 24 * time.Hour
+
+// Queue is an SQS queue or a Pub/Sub subscription.
+type Queue struct {
+	// Name is the same however the queue was spelled, and Server tells emulators
+	// apart. Name is empty for a queue of which only Keeps is known.
+	Name, Server string
+
+	// Topic feeds a subscription. It is empty if the broker would not say.
+	Topic string
+
+	// Keeps is how long after its sending a message can still be delivered. Guess,
+	// if set, says why that is an assumption.
+	Keeps time.Duration
+	Guess error
+}
+
+// Outlast returns a store's default retention, or a longer one if q needs that.
+func (q Queue) Outlast(retention time.Duration) time.Duration {
+	return max(retention, q.Keeps+margin, q.Keeps) // the sum may overflow
+}
+
+// CheckRetention refuses a stated retention that q's messages can outlive.
+func (q Queue) CheckRetention(stated time.Duration) error {
+	if stated == 0 || stated >= q.Keeps {
+		return nil
+	}
+	err := fmt.Errorf("the Retention of %v is shorter than the %v for which the broker can deliver a message, so a late copy would be applied again: "+
+		"raise it, leave it unset, or set AllowShortRetention", stated, q.Keeps)
+	if q.Guess != nil {
+		return fmt.Errorf("%w (the broker's time is assumed: %w)", err, q.Guess)
+	}
+	return err
+}
+
+type readerKey struct{}
+
+// WithQueue returns the context for a message of q that no [Reader] has delivered.
+func WithQueue(ctx context.Context, q Queue) context.Context {
+	return WithReader(ctx, &Reader{Queue: q})
+}
+
+// WithReader returns the context for a message that r delivers.
+func WithReader(ctx context.Context, r *Reader) context.Context {
+	return context.WithValue(ctx, readerKey{}, r)
+}
+
+// FromContext returns the reader of the message that ctx belongs to.
+func FromContext(ctx context.Context) (*Reader, bool) {
+	r, ok := ctx.Value(readerKey{}).(*Reader)
+	return r, ok
+}

@@ -1,0 +1,133 @@
+package origin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// Reader is one subscription to a queue. The broker lends each message to one reader,
+// so two that serve different consumers would each miss the other's messages.
+type Reader struct {
+	Queue
+
+	subscriber *Subscriber
+	fetching   context.Context
+	worker     string // the name of a Worker's handler, if it is for one
+
+	identify          sync.Once
+	handler, consumer string // of its first message; guarded by readers.mu
+	refusal           atomic.Pointer[error]
+}
+
+// readers holds those of the whole process.
+var readers struct {
+	mu  sync.Mutex
+	all []*Reader
+}
+
+// Subscriber stands for one subscriber value.
+type Subscriber struct {
+	_ byte // pointers to empty values can be equal
+}
+
+// Read starts a reader, which counts until fetching ends. It refuses a queue that a
+// Worker's handler of another name is reading, or s itself is. Two subscribers
+// outside a Worker may be replicas: see [Reader.Serve].
+func (s *Subscriber) Read(fetching context.Context, q Queue) (*Reader, error) {
+	readers.mu.Lock()
+	defer readers.mu.Unlock()
+
+	r := &Reader{Queue: q, subscriber: s, fetching: fetching}
+	if w, ok := fetching.Value(workerKey{}).(*worker); ok && !w.subscribed {
+		r.worker = w.name
+		if q.Keeps >= w.queue.Keeps {
+			w.queue = q
+		}
+	}
+	for _, other := range r.rivals() {
+		switch inWorkers := r.worker != "" && other.worker != ""; {
+		case inWorkers && r.worker != other.worker:
+			return nil, Shared(other.worker, r.worker, q.Name)
+		case !inWorkers && other.subscriber == s:
+			return nil, fmt.Errorf("this subscriber is reading %s already, and each subscription would get only some of its messages: %s", q.Name, remedy)
+		}
+	}
+
+	readers.all = append(readers.all, r)
+	context.AfterFunc(fetching, func() {
+		readers.mu.Lock()
+		defer readers.mu.Unlock()
+		readers.all = slices.DeleteFunc(readers.all, func(other *Reader) bool { return other == r })
+	})
+	return r, nil
+}
+
+// rivals returns the other readers of r's queue. The caller holds readers.mu.
+func (r *Reader) rivals() (found []*Reader) {
+	for _, other := range readers.all {
+		if other != r && r.Name != "" && other.Name == r.Name && other.Server == r.Server && other.fetching.Err() == nil {
+			found = append(found, other)
+		}
+	}
+	return found
+}
+
+// Serve is told of the router's handler and the consumer that a message has reached,
+// which a router does not say when it subscribes. Once two readers of a queue have
+// shown that both differ, it fails for every message of either.
+func (r *Reader) Serve(handler, consumer string) error {
+	if r.fetching == nil {
+		return nil
+	}
+	r.identify.Do(func() {
+		readers.mu.Lock()
+		defer readers.mu.Unlock()
+		if r.fetching.Err() != nil {
+			return
+		}
+		r.handler, r.consumer = handler, consumer
+		for _, other := range r.rivals() {
+			if other.consumer != "" && other.consumer != consumer && other.handler != handler {
+				err := Shared(other.handler, handler, r.Name)
+				r.refusal.Store(&err)
+				other.refusal.Store(&err)
+			}
+		}
+	})
+	if err := r.refusal.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+const remedy = "give each handler a queue or subscription of its own"
+
+// Shared is the refusal of two handlers on one queue.
+func Shared(first, second, queue string) error {
+	return fmt.Errorf("handlers %q and %q both read %s, so each would get only some of its messages: %s", first, second, queue, remedy)
+}
+
+// worker is a Worker's handler while it subscribes. It is guarded by readers.mu.
+type worker struct {
+	name       string
+	queue      Queue
+	subscribed bool
+}
+
+type workerKey struct{}
+
+// Subscribing returns the context with which a Worker's handler subscribes. Call
+// subscribed afterwards, for the queue that was opened, or the zero Queue if the
+// subscriber is not one of oncemill's.
+func Subscribing(ctx context.Context, handler string) (_ context.Context, subscribed func() Queue) {
+	w := &worker{name: handler}
+	return context.WithValue(ctx, workerKey{}, w), func() Queue {
+		readers.mu.Lock()
+		defer readers.mu.Unlock()
+		w.subscribed = true // its messages inherit the context
+		return w.queue
+	}
+}
