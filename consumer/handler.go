@@ -28,9 +28,11 @@ type Handler struct {
 	// several, of which at most one commits.
 	Handle message.NoPublishHandlerFunc
 
-	// Key, Scope, Entity, Retention and OnDuplicate are those of [dedup.Config].
+	// Key, Scope, Compare, Entity, Retention and OnDuplicate are those of
+	// [dedup.Config].
 	Key         dedup.KeyFunc
 	Scope       dedup.KeyFunc
+	Compare     dedup.KeyFunc
 	Entity      func(*message.Message) string
 	Retention   time.Duration
 	OnDuplicate func(*message.Message, dedup.Duplicate)
@@ -93,6 +95,7 @@ func (h Handler) dedupConfig(config Config) dedup.Config {
 		Consumer:            h.Name,
 		Key:                 h.Key,
 		Scope:               h.Scope,
+		Compare:             h.Compare,
 		Entity:              h.Entity,
 		Retention:           h.Retention,
 		AllowShortRetention: h.AllowShortRetention,

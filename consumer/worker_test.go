@@ -43,6 +43,17 @@ func TestEachHandlerAppliesAnEventOnceByItsOwnKey(t *testing.T) {
 	})
 }
 
+func TestCompareNamesWhatMakesAConflict(t *testing.T) {
+	db, store := newStore(t, testdb.SQLite)
+	line := testworker.NewLine()
+	testworker.Start(t, store, consumer.Config{}, consumer.Handler{Subscriber: line, Compare: dedup.FromJSON("cents")})
+	for _, payload := range []string{`{"cents":5,"at":1}`, `{"cents":5,"at":2}`, `{"cents":6,"at":1}`} {
+		require.True(t, line.Deliver(t, message.NewMessage("a", []byte(payload))))
+	}
+	assert.Len(t, db.Ledger(t), 1)
+	assert.JSONEq(t, `{"cents":6,"at":1}`, string(onlyLetter(t, store).Payload))
+}
+
 func TestBadSettingsAreNamed(t *testing.T) {
 	_, store := newStore(t, testdb.SQLite)
 	for want, config := range map[string]consumer.Config{
