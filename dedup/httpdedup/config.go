@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -16,6 +17,10 @@ import (
 )
 
 const defaultMaxBytes = 1 << 20
+
+// NoTimeout is the [Config.Timeout] that lets a handler run for as long as its
+// client waits, holding its key and its connection to the store.
+const NoTimeout time.Duration = math.MaxInt64
 
 // Config configures [Middleware]. Consumer and Scope are required.
 type Config struct {
@@ -49,6 +54,12 @@ type Config struct {
 	// with 409. The default is 5 seconds.
 	Wait time.Duration
 
+	// Timeout ends the context of a call to the handler. Its writes then roll back,
+	// its key is freed and the client gets 503. Only a success that no rollback
+	// could undo, as on a leased store, is kept however late. The default is one
+	// minute. See [NoTimeout].
+	Timeout time.Duration
+
 	// Grace is how long a handler may go on after its client has hung up, before
 	// its context is cancelled. The default is 3 seconds.
 	Grace time.Duration
@@ -77,6 +88,7 @@ func (c Config) withDefaults() Config {
 	c.Methods = methodsOrDefault(c.Methods)
 	c.Retention = cmp.Or(c.Retention, 24*time.Hour)
 	c.Wait = cmp.Or(c.Wait, 5*time.Second)
+	c.Timeout = cmp.Or(c.Timeout, time.Minute)
 	c.Grace = cmp.Or(c.Grace, 3*time.Second)
 	c.MaxRequestBytes = cmp.Or(c.MaxRequestBytes, defaultMaxBytes)
 	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, defaultMaxBytes)
@@ -93,6 +105,7 @@ func (c Config) validate() error {
 		tokens("Methods", c.Methods...),
 		notNegative("Retention", c.Retention),
 		notNegative("Wait", c.Wait),
+		notNegative("Timeout", c.Timeout),
 		notNegative("Grace", c.Grace),
 		notNegative("MaxRequestBytes", c.MaxRequestBytes),
 		notNegative("MaxResponseBytes", c.MaxResponseBytes),

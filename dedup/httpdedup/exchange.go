@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/grouping"
 	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/stored"
 	"github.com/oncemill/oncemill/internal/telemetry"
@@ -24,17 +25,24 @@ const keylessRetention = time.Minute
 var (
 	errReleased    = errors.New("httpdedup: the handler's status frees the key")
 	errInterrupted = errors.New("httpdedup: the handler was interrupted")
+
+	// With DeadlineExceeded in it, the store does not take a connection that was
+	// closed to interrupt a statement for an outage.
+	errTimedOut = fmt.Errorf("it ran past Config.Timeout: %w", context.DeadlineExceeded)
 )
 
 // exchange is one request on its way through the middleware.
 type exchange struct {
 	*middleware
 	client    http.ResponseWriter
+	framework framework
 	telemetry *telemetry.Delivery
 	outcome   telemetry.Outcome
 
 	request request
+	content []byte // see [request.content]
 	claim   dedup.Request
+	outside context.Context // what the store was called with
 	keyless bool
 	hasRun  bool
 
@@ -78,11 +86,12 @@ func (x *exchange) admit(ctx context.Context, r *http.Request) error {
 	if err := key.Validate(); err != nil {
 		return err // without the scope in the log: one this long may be a token
 	}
-	x.claim.Key = key
+	x.claim.Key, x.content = key, x.request.content()
 	return nil
 }
 
 func (x *exchange) process(ctx context.Context) stored.Response {
+	x.outside = ctx
 	record, err := x.store.Do(ctx, x.claim, x.run)
 	if x.keep && dedup.IsPermanent(err) && !errors.Is(err, dedup.ErrHeld) {
 		record, err = x.store.Do(context.WithoutCancel(ctx), x.claim, x.refusedBy(err))
@@ -93,7 +102,10 @@ func (x *exchange) process(ctx context.Context) stored.Response {
 
 	switch {
 	case errors.Is(err, errReleased) && problemOf(err) == errInternal:
-		return x.response // the store has nothing to add, such as an outage or a held key
+		// The store has nothing to add, such as an outage or a held key.
+		if err := x.keepRedirect(ctx); err != nil {
+			return x.fail(ctx, err)
+		}
 	case err != nil:
 		return x.fail(ctx, err)
 	case record.Duplicate:
@@ -106,31 +118,38 @@ func (x *exchange) process(ctx context.Context) stored.Response {
 
 // run calls the handler. The store may call it more than once.
 func (x *exchange) run(ctx context.Context) (dedup.Result, error) {
-	key := x.claim.Key
-	ctx = lineage.WithParent(ctx, &lineage.Parent{
-		Consumer: key.Consumer,
-		Scope:    key.Scope,
-		ID:       key.ID,
-		Message:  &message.Message{UUID: key.ID}, // so that no follow-up takes it for its own
-		Reusable: true,
-	})
-	if x.hasRun {
-		ctx = x.request.rewind(ctx)
+	// A group runs its members again for their neighbours' sake, and even after a
+	// panic, which leaves a framework's chain halfway.
+	if err := grouping.Leave(ctx); err != nil {
+		return dedup.Result{}, err
 	}
+	again := x.hasRun
 	x.hasRun, x.keep, x.notKept = true, false, nil
 
+	watched := &watchedContext{Context: ctx, outside: x.outside}
+	ctx, cancel := x.handlerContext(watched, again)
+	defer cancel()
 	recorder := newRecorder(x.client, x.config.MaxResponseBytes)
 	x.request.lend(ctx, func(r *http.Request) {
 		defer x.telemetry.Handled(ctx, time.Now())
 		x.next.ServeHTTP(recorder, r)
 	})
+
+	timedOut := errors.Is(context.Cause(ctx), errTimedOut)
+	if again && !timedOut && !x.reachedHandler(watched, recorder) {
+		return dedup.Result{}, errNotRunAgain
+	}
+	x.adoptStatus(ctx, recorder)
 	answered := recorder.answered()
 
 	var err error
 	if x.response, err = recorder.response(); err != nil {
 		return dedup.Result{}, err
 	}
-	action := x.config.Policy(x.response.Status)
+	action := x.config.actionFor(x.response)
+	if timedOut && (action != Commit || again || x.canUndo(watched)) {
+		return dedup.Result{}, fmt.Errorf("%w: %w", errInterrupted, errTimedOut)
+	}
 	switch {
 	case action < Commit || action > Release:
 		return dedup.Result{}, fmt.Errorf("httpdedup: Policy returned %d for status %d; it must be Commit, Remember or Release", action, x.response.Status)
@@ -141,14 +160,51 @@ func (x *exchange) run(ctx context.Context) (dedup.Result, error) {
 	case ctx.Err() != nil && (!answered || action == Remember):
 		// A handler that is cut off often just returns, or blames the request.
 		return dedup.Result{}, fmt.Errorf("%w: %w", errInterrupted, context.Cause(ctx))
+	case !answered && x.framework.known:
+		return dedup.Result{}, errNoAnswer
 	case recorder.overflow != nil:
-		return x.withhold(recorder.overflow), nil //nolint:nilerr // the failure is what the store is to keep
+		return x.withhold(recorder.overflow), nil // the failure is what the store is to keep
 	}
 	result := x.result(action)
 	if err := stored.CheckSize(x.store, result.Value); err != nil {
 		return x.withhold(err), nil
 	}
 	return result, nil
+}
+
+// handlerContext returns the context for one run.
+func (x *exchange) handlerContext(ctx context.Context, again bool) (context.Context, context.CancelFunc) {
+	key := x.claim.Key
+	ctx = lineage.WithParent(ctx, &lineage.Parent{
+		Consumer: key.Consumer,
+		Scope:    key.Scope,
+		ID:       key.ID,
+		Message:  &message.Message{UUID: key.ID}, // so that no follow-up takes it for its own
+		Reusable: true,
+	})
+	if again {
+		ctx = x.request.rewind(ctx)
+	}
+	if x.config.Timeout == NoTimeout {
+		return ctx, func() {}
+	}
+
+	bounded, cancel := context.WithTimeoutCause(ctx, x.config.Timeout, errTimedOut)
+	overdue := time.AfterFunc(max(2*x.config.Timeout, x.config.Timeout), func() { // the doubling may overflow
+		x.config.Logger.ErrorContext(ctx, "oncemill: an HTTP handler ignores its context and is still running at twice its timeout",
+			"key", key, "timeout", x.config.Timeout)
+	})
+	return bounded, func() {
+		overdue.Stop()
+		cancel()
+	}
+}
+
+// canUndo reports whether a rollback undoes the run. If not, freeing the key of a
+// success would only have the retry repeat it.
+func (x *exchange) canUndo(run *watchedContext) bool {
+	_, leased := x.store.(dedup.Settler)
+	return run.usedStore.Load() && !leased
 }
 
 // released takes a refusal for proof that nothing was done, which a store that
@@ -165,7 +221,7 @@ func (x *exchange) result(action Action) dedup.Result {
 	x.keep = true
 	result := dedup.Result{DiscardWrites: action == Remember}
 	if !x.keyless {
-		result.Value = stored.EncodeResponse(storable(x.response))
+		result.Value = stored.EncodeResponse(withContent(storable(x.response), x.content))
 	}
 	return result
 }
@@ -186,12 +242,17 @@ func (x *exchange) refusedBy(refusal error) func(context.Context) (dedup.Result,
 
 func (x *exchange) replay(ctx context.Context, record dedup.Record) stored.Response {
 	logger := x.config.Logger.With("key", x.claim.Key, "processed_at", record.ProcessedAt)
-	if len(record.Fingerprint) > 0 && !bytes.Equal(record.Fingerprint, x.claim.Fingerprint) {
-		x.outcome = telemetry.Mismatch
-		logger.WarnContext(ctx, "oncemill: refused an HTTP request whose key was used for another")
-		return errKeyReused.response()
-	}
 	response, err := stored.DecodeResponse(record.Value)
+	if len(record.Fingerprint) > 0 && !bytes.Equal(record.Fingerprint, x.claim.Fingerprint) && !hasContent(response, x.content) {
+		switch response, err = x.keptRedirect(ctx); {
+		case errors.Is(err, errNoRedirect):
+			x.outcome = telemetry.Mismatch
+			logger.WarnContext(ctx, "oncemill: refused an HTTP request whose key was used for another")
+			return errKeyReused.response()
+		case err != nil:
+			return x.fail(ctx, err)
+		}
+	}
 	if err != nil {
 		logger.ErrorContext(ctx, "oncemill: could not replay an HTTP response", "error", err)
 		return replayed(errResponseLost.response())

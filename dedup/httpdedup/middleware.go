@@ -23,8 +23,9 @@ import (
 // The request's context carries the store's transaction, if it has one, and the
 // key for [dedup.KeyFromContext]. The response is held back until the store has
 // kept it: Flush sends nothing, and Hijack fails. A panic frees the key and goes
-// on. The handler may run again after a rollback, on a fresh request and writer,
-// so it must not be a step in a chain that runs only once, such as Gin's Next.
+// on. The handler may run again after a rollback, on a fresh request and writer.
+// If it is a step in a chain that runs only once, such as Gin's Next, the key is
+// freed and the client is told to retry.
 //
 // Put authentication, authorization and compression outside it, since a replay
 // skips whatever is inside.
@@ -53,17 +54,23 @@ type middleware struct {
 }
 
 func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if slices.Contains(m.config.Methods, strings.ToUpper(r.Method)) {
-		send(w, m.answer(w, r))
-	} else {
+	if !slices.Contains(m.config.Methods, strings.ToUpper(r.Method)) {
 		m.next.ServeHTTP(w, r)
+		return
+	}
+	framework := frameworkOf(w)
+	switch response := m.answer(w, r, framework); {
+	case !framework.hasWritten():
+		send(w, response)
+	case framework.contradicts(response):
+		cutOff(w)
 	}
 }
 
 // answer writes nothing to w.
-func (m *middleware) answer(w http.ResponseWriter, r *http.Request) stored.Response {
+func (m *middleware) answer(w http.ResponseWriter, r *http.Request, framework framework) stored.Response {
 	ctx, delivery := m.instruments.Start(r.Context(), m.config.Consumer, metadataOf(r.Header))
-	x := &exchange{middleware: m, client: w, telemetry: delivery, outcome: telemetry.Failed}
+	x := &exchange{middleware: m, client: w, framework: framework, telemetry: delivery, outcome: telemetry.Failed}
 	defer func() { delivery.End(ctx, x.outcome) }()
 
 	if err := x.admit(ctx, r); err != nil {

@@ -37,6 +37,7 @@ func TestConfigErrors(t *testing.T) {
 		`Methods has "POST,PATCH"`: func(c *httpdedup.Config) { c.Methods = []string{"POST,PATCH"} },
 		"Retention is -1ns":        func(c *httpdedup.Config) { c.Retention = -1 },
 		"Wait is -1ns":             func(c *httpdedup.Config) { c.Wait = -1 },
+		"Timeout is -1ns":          func(c *httpdedup.Config) { c.Timeout = -1 },
 		"Grace is -1ns":            func(c *httpdedup.Config) { c.Grace = -1 },
 		"MaxRequestBytes is -1":    func(c *httpdedup.Config) { c.MaxRequestBytes = -1 },
 		"MaxResponseBytes is -1":   func(c *httpdedup.Config) { c.MaxResponseBytes = -1 },

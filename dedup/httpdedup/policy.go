@@ -1,6 +1,12 @@
 package httpdedup
 
-import "net/http"
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/oncemill/oncemill/internal/stored"
+)
 
 // Action says what becomes of a handler's writes and of its key. Under each, the
 // client gets the handler's response.
@@ -18,18 +24,49 @@ const (
 	Release
 )
 
-// DefaultPolicy commits below 400. It releases the key after a status that a
-// retry may cure: 401, 403, 408, 409, 425, 429, and 500 or above. It remembers
-// any other 4xx.
+// DefaultPolicy releases the key after a status that asks for the same request
+// again: elsewhere (305, 307, 308, 421, 426), with other headers (401, 403, 407,
+// 411, 412, 415, 417, 428, 431) or later (408, 409, 423, 425, 429, and 500 or
+// above). Otherwise it commits below 400, and remembers a 4xx.
+//
+// The middleware also releases the key after any of those other 4xx whose response
+// has a Retry-After header.
 func DefaultPolicy(status int) Action {
 	switch {
+	case isTransient(status) || slices.Contains(sendAgain, status):
+		return Release
 	case status < http.StatusBadRequest:
 		return Commit
-	case status == http.StatusUnauthorized || status == http.StatusForbidden || isTransient(status):
-		return Release
 	default:
 		return Remember
 	}
+}
+
+// sendAgain are about the address, the headers or the moment, and not about what
+// the request asks for. 301, 302 and 303 are not among them: handlers answer with
+// those once they have done the work, and clients follow them with a GET.
+var sendAgain = []int{
+	http.StatusUseProxy, http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
+	http.StatusMisdirectedRequest, http.StatusUpgradeRequired,
+
+	http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusLengthRequired,
+	http.StatusPreconditionFailed, http.StatusUnsupportedMediaType, http.StatusExpectationFailed,
+	http.StatusPreconditionRequired, http.StatusRequestHeaderFieldsTooLarge,
+
+	http.StatusLocked,
+}
+
+// actionFor applies the policy. A refusal that invites a retry is not remembered,
+// unless the policy has singled its status out for that.
+func (c Config) actionFor(response stored.Response) Action {
+	invitesRetry := slices.ContainsFunc(response.Edits, func(edit stored.Edit) bool {
+		return edit.Op == stored.Add && strings.EqualFold(edit.Name, "Retry-After")
+	})
+	action := c.Policy(response.Status)
+	if invitesRetry && action == Remember && DefaultPolicy(response.Status) == Remember {
+		return Release
+	}
+	return action
 }
 
 // isTransient reports a status that the very same request may not get later.

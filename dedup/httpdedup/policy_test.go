@@ -52,6 +52,34 @@ func TestDefaultPolicy(t *testing.T) {
 	})
 }
 
+func TestStatusThatAsksForTheRequestAgainFreesTheKey(t *testing.T) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
+		again := []int{305, 307, 308, 407, 411, 412, 415, 417, 421, 423, 426, 428, 431}
+		replayed, rerun := f.sortStatuses(f.writeAndAnswer, append([]int{301, 302}, again...)...)
+		require.Equal(t, []int{301, 302}, replayed)
+		require.Equal(t, again, rerun)
+		f.wantLedger("301", "302")
+	})
+}
+
+func TestRefusalWithRetryAfterFreesTheKey(t *testing.T) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
+		f.config.Policy = func(status int) httpdedup.Action {
+			if status == http.StatusTooManyRequests {
+				return httpdedup.Remember
+			}
+			return httpdedup.DefaultPolicy(status)
+		}
+		replayed, rerun := f.sortStatuses(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Retry-After", "5")
+			f.writeAndAnswer(w, r)
+		}, 202, 404, 413, 429)
+		require.Equal(t, []int{202, 429}, replayed)
+		require.Equal(t, []int{404, 413}, rerun)
+		f.wantLedger("202")
+	})
+}
+
 func TestOwnPolicy(t *testing.T) {
 	each(t, testdb.All, func(t *testing.T, f *fixture) {
 		f.config.Policy = func(status int) httpdedup.Action {

@@ -33,7 +33,7 @@ var (
 	errInProgress = problem{http.StatusConflict, "in_progress",
 		"Another request is in progress. Retry with the same Idempotency-Key."}
 	errKeyReused = problem{http.StatusUnprocessableEntity, "key_reused",
-		"This Idempotency-Key was used with another method, path, query or body. A retry must repeat them byte for byte; a new request needs a new key."}
+		"This Idempotency-Key was used with another method, path, query or body. A retry must repeat them; a new request needs a new key."}
 	errInternal = problem{http.StatusInternalServerError, "internal_error",
 		"The request could not be completed."}
 	errNotKept = problem{http.StatusInternalServerError, "response_not_kept",

@@ -83,6 +83,11 @@ func (*recorder) EnableFullDuplex() error { return nil }
 // net/http to assume 200.
 func (r *recorder) answered() bool { return r.status != 0 }
 
+// blank reports a 200 without a body, written or assumed.
+func (r *recorder) blank() bool {
+	return (r.status == 0 || r.status == http.StatusOK) && len(r.body) == 0 && r.overflow == nil
+}
+
 // response is called once, after the handler has returned.
 func (r *recorder) response() (stored.Response, error) {
 	if r.status == http.StatusSwitchingProtocols || r.hijacked && !r.answered() {

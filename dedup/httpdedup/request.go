@@ -4,16 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 
 	"github.com/go-chi/chi/v5"
-
-	"github.com/oncemill/oncemill/internal/identity"
 )
 
 var errBodyConsumed = errors.New("httpdedup: middleware further out has consumed the request's body, " +
@@ -73,19 +69,6 @@ func (r request) rewind(ctx context.Context) context.Context {
 		return ctx
 	}
 	return context.WithValue(ctx, chi.RouteCtxKey, r.route.Clone())
-}
-
-// fingerprint tells requests apart. It is stored, so it can never change.
-func (r request) fingerprint() []byte {
-	// Under http.StripPrefix, /v1/orders and /v2/orders have the same URL.
-	path := r.arrived.URL.EscapedPath()
-	if sent, err := url.ParseRequestURI(r.arrived.RequestURI); err == nil {
-		path = sent.EscapedPath()
-	}
-	hash := sha256.New()
-	hash.Write([]byte(identity.Join(r.arrived.Method, path, r.arrived.URL.RawQuery)))
-	hash.Write(r.body)
-	return hash.Sum(nil)[:16]
 }
 
 func bodyOf(data []byte) io.ReadCloser {

@@ -78,7 +78,8 @@ func (c TransportConfig) validate() error {
 //
 // It retries after a timeout, a broken connection, 408, 409, 425, 429 and 5xx,
 // unless the response is a replay, and returns the last response or error. It
-// reads a response's body before returning, so it does not suit streams.
+// reads a response's body before returning, so it does not suit streams. It
+// fails rather than let a 301 turn the request into a GET.
 func NewTransport(base http.RoundTripper, config TransportConfig) (http.RoundTripper, error) {
 	config = config.withDefaults()
 	if err := config.validate(); err != nil {
@@ -96,7 +97,10 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if !slices.Contains(t.config.Methods, strings.ToUpper(cmp.Or(req.Method, http.MethodGet))) {
+	if !t.covers(req) {
+		if t.dropsRequest(req) {
+			return nil, errMoved
+		}
 		return t.base.RoundTrip(req)
 	}
 	keyed, err := t.prepare(req)
@@ -107,6 +111,20 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	return t.retrying(keyed)
+}
+
+var errMoved = errors.New("httpdedup: the API answered 301, which net/http follows with a GET, " +
+	"so the request would pass for a success without having been made: send it to the new address")
+
+// dropsRequest reports whether req is the GET that [http.Client] makes of a keyed
+// request after a 301. Unlike 302 and 303, that says that the address was wrong.
+func (t *transport) dropsRequest(req *http.Request) bool {
+	moved := req.Response
+	return moved != nil && moved.StatusCode == http.StatusMovedPermanently && moved.Request != nil && t.covers(moved.Request)
+}
+
+func (t *transport) covers(req *http.Request) bool {
+	return slices.Contains(t.config.Methods, strings.ToUpper(cmp.Or(req.Method, http.MethodGet)))
 }
 
 // CloseIdleConnections serves [http.Client.CloseIdleConnections].

@@ -105,12 +105,6 @@ func TestClientOutwaitsASlowHandler(t *testing.T) {
 
 func TestClientKeepsOneKeyOverRedirects(t *testing.T) {
 	each(t, testdb.All, func(t *testing.T, f *fixture) {
-		f.config.Policy = func(status int) httpdedup.Action {
-			if status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect {
-				return httpdedup.Release
-			}
-			return httpdedup.DefaultPolicy(status)
-		}
 		keys := make(chan string, 10)
 		api := f.serve(func(w http.ResponseWriter, r *http.Request) {
 			keys <- r.Header.Get("Idempotency-Key")
@@ -132,6 +126,20 @@ func TestClientKeepsOneKeyOverRedirects(t *testing.T) {
 		require.Equal(t, []string{key, key, key, ""}, []string{<-keys, <-keys, <-keys, <-keys})
 		f.wantLedger("book")
 	})
+}
+
+// net/http would follow it with a GET, and return that request's 200.
+func TestClientTakesNo301ForASuccess(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.Handle("/old", http.RedirectHandler("/new", http.StatusMovedPermanently))
+	mux.Handle("/done", http.RedirectHandler("/old", http.StatusFound))
+	mux.HandleFunc("GET /new", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "all orders") })
+	server := httptest.NewServer(mux)
+	defer server.Close()
+
+	api := &api{t, server}
+	require.ErrorContains(t, api.post(t.Context(), "/old").err, "send it to the new address")
+	require.Equal(t, "all orders", api.post(t.Context(), "/done").fresh(t, http.StatusOK).body)
 }
 
 func TestRedeliveryReachesTheAPIWithTheSameKey(t *testing.T) {
