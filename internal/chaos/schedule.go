@@ -90,8 +90,10 @@ func (c *campaign) injectAll(ctx context.Context) error {
 
 	// Other faults end connections, and so would rescue a worker that keeps its
 	// read-only ones. After this one it has to drain by itself.
-	if err := c.inject(ctx, step{switchover, c.seed}); err != nil {
-		return err
+	if c.guard == oncemill {
+		if err := c.inject(ctx, step{switchover, c.seed}); err != nil {
+			return err
+		}
 	}
 	return context.Cause(ctx)
 }

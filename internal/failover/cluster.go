@@ -30,6 +30,7 @@ var baseSettings = []string{
 
 // A Cluster is a primary, and a streaming standby for which each commit waits. A
 // standby that is promoted gets a new one, so a cluster can fail over many times.
+// It has one database, and cannot create another.
 //
 // Addr and URL may be called at any time. Other calls must not overlap.
 type Cluster struct {
@@ -72,6 +73,11 @@ func New(ctx context.Context, bin, logs string, settings ...string) (*Cluster, e
 	c.primary = c.newServer()
 	err = c.primary.create(ctx, "initdb", "--username", "postgres", "--auth", "trust", "--encoding", "UTF8", "--locale", "C",
 		"--no-sync", "--wal-segsize", "2")
+	if err == nil {
+		// The templates are two thirds of what each standby would copy and sync.
+		err = c.primary.exec(ctx, `SET synchronous_commit = local`, `UPDATE pg_database SET datistemplate = false`,
+			`DROP DATABASE template0`, `DROP DATABASE template1`)
+	}
 	if err == nil {
 		err = c.addStandby(ctx)
 	}
