@@ -86,6 +86,9 @@ func outcomes(sub message.Subscriber, handle message.NoPublishHandlerFunc) (cons
 }
 
 func TestAMessagePublishedBackRunsAgain(t *testing.T) {
+	t.Parallel()
+	run, wait := together(t)
+	defer wait()
 	for broker, open := range backBrokers {
 		for name, publish := range map[string]func(message.Publisher, *message.Message) error{
 			"itself": func(pub message.Publisher, msg *message.Message) error { return pub.Publish("orders", msg) },
@@ -99,8 +102,8 @@ func TestAMessagePublishedBackRunsAgain(t *testing.T) {
 				return <-done
 			},
 		} {
-			t.Run(broker+"/"+name, func(t *testing.T) {
-				_, store := newStore(t, testdb.SQLite)
+			run(broker+"/"+name, func(t *testing.T) {
+				store := testdb.New(t, testdb.SQLite).Open(t, testdb.Options{})
 				b := open(t)
 				var runs atomic.Int32
 				h, seen := outcomes(b.sub, func(msg *message.Message) error {
@@ -158,7 +161,9 @@ func TestAnotherTryAtPublishingBackHasTheSameKey(t *testing.T) {
 		if keyIn(msg) != "a" {
 			return nil
 		}
-		assert.Error(t, lossy.pub.Publish("orders", msg.Copy()))
+		if lossy.pub.Publish("orders", msg.Copy()) == nil {
+			t.Error("the first try did not fail")
+		}
 		return b.pub.Publish("orders", msg.Copy())
 	})
 	testworker.Start(t, store, consumer.Config{}, h)
@@ -208,9 +213,12 @@ func TestAStepThatPublishesBackDoesNotShiftTheHandlersKeys(t *testing.T) {
 }
 
 func TestWhatKeepsItsKeyBesideAHandler(t *testing.T) {
+	t.Parallel()
+	run, wait := together(t)
+	defer wait()
 	for broker, open := range backBrokers {
-		t.Run(broker, func(t *testing.T) {
-			_, store := newStore(t, testdb.SQLite)
+		run(broker, func(t *testing.T) {
+			store := testdb.New(t, testdb.SQLite).Open(t, testdb.Options{})
 			b := open(t)
 			h, seen := outcomes(b.sub, func(msg *message.Message) error {
 				if keyIn(msg) != "a" {

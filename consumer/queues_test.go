@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2"
@@ -84,6 +85,14 @@ func (e emulator) ends(project string) ends {
 	sub, err := gcppubsub.NewSubscriber(client, gcppubsub.SubscriberConfig{Logger: silent})
 	require.NoError(e.t, err)
 	return ends{pub, sub}
+}
+
+// together runs subtests all at once. They mostly wait for a broker's polls, and
+// t.Parallel would allow only one for each core.
+func together(t *testing.T) (run func(name string, test func(*testing.T)), wait func()) {
+	t.Helper()
+	var all sync.WaitGroup
+	return func(name string, test func(*testing.T)) { all.Go(func() { t.Run(name, test) }) }, all.Wait
 }
 
 // startError returns why a Worker would not start, or nil once it has.
@@ -171,6 +180,8 @@ func TestTwoHandlersOnOneQueueAreRefused(t *testing.T) {
 		}
 	}
 
+	run, wait := together(t)
+	defer wait()
 	for name, c := range map[string]struct {
 		open   func(*testing.T) (reader, reader)
 		shared bool
@@ -206,8 +217,7 @@ func TestTwoHandlersOnOneQueueAreRefused(t *testing.T) {
 			return reader{line, "orders"}, reader{line, "orders"}
 		}, true},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run(name, func(t *testing.T) {
 			first, second := c.open(t)
 			err := startError(t, store,
 				consumer.Handler{Name: "billing", Subscriber: first.sub, Topic: first.topic},

@@ -84,6 +84,7 @@ func keepingPubSub(t *testing.T, server emulator, own, topic time.Duration, dead
 }
 
 func TestKeysOutlastTheBroker(t *testing.T) {
+	t.Parallel()
 	type open = func(*testing.T) (message.Subscriber, string)
 	onSQS := func(suffix string, own, dead time.Duration, denied ...string) open {
 		return func(t *testing.T) (message.Subscriber, string) {
@@ -97,6 +98,8 @@ func TestKeysOutlastTheBroker(t *testing.T) {
 			return keepingPubSub(t, newEmulator(t), own, topic, deadLetters)
 		}
 	}
+	run, wait := together(t)
+	defer wait()
 	for name, c := range map[string]struct {
 		open        open
 		keeps, want time.Duration
@@ -118,8 +121,7 @@ func TestKeysOutlastTheBroker(t *testing.T) {
 			return struct{ message.Subscriber }{sub}, topic
 		}, 4 * day, 5 * day},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run(name, func(t *testing.T) {
 			store := make(briefStore)
 			sub, topic := c.open(t)
 			testworker.Start(t, store, consumer.Config{}, consumer.Handler{Subscriber: sub, Topic: topic})
