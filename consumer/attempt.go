@@ -53,7 +53,7 @@ func (r *runner) attempt(ctx context.Context, j job) (ran bool, err error) {
 		return r.persist(func() (bool, error) {
 			var err error
 			ran, err = r.runChain(ctx, j, handle)
-			return ran, r.blameStall(err)
+			return ran, r.blameStore(err)
 		})
 	})
 	return ran, err
@@ -95,11 +95,14 @@ func (r *runner) runChain(ctx context.Context, j job, handle message.NoPublishHa
 		started()
 		ran = true
 		txCtx := msg.Context()
-		err := r.call(handle, msg)
-		if err == nil && j.also != nil {
-			err = j.also(txCtx, msg)
+		switch err := r.call(handle, msg); {
+		case err != nil:
+			return nil, handlerError{err}
+		case j.also != nil:
+			return nil, j.also(txCtx, msg)
+		default:
+			return nil, nil
 		}
-		return nil, err
 	})
 	err = guard(func() error {
 		followUps, err := chain(msg)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,13 +19,38 @@ var outageRetry = Retry{Backoff: 100 * time.Millisecond, MaxBackoff: 2 * time.Se
 // stop the Worker for good.
 const maxStrikes = 5
 
+// handlerError marks what a handler returned, as it passes through the store.
+type handlerError struct{ error }
+
+func (e handlerError) Unwrap() error { return e.error }
+
+// isOutage is errors.Is for [dedup.ErrUnavailable], but passes over a handler's error.
+// That may speak of another store, which other handlers do not need.
+//
+//nolint:errorlint // errors.Is cannot leave out a branch
+func isOutage(err error) bool {
+	if matcher, ok := err.(interface{ Is(error) bool }); ok && matcher.Is(dedup.ErrUnavailable) {
+		return true
+	}
+	switch err := err.(type) {
+	case handlerError:
+		return false
+	case interface{ Unwrap() []error }:
+		return slices.ContainsFunc(err.Unwrap(), isOutage)
+	case interface{ Unwrap() error }:
+		return isOutage(err.Unwrap())
+	default:
+		return err == dedup.ErrUnavailable
+	}
+}
+
 // persist calls op until it gets past an outage of the store, or the Worker
 // stops. The message stays in hand meanwhile: a nack would use up the broker's
 // count of deliveries. op reports whether the store was working when it began.
 func (w *Worker) persist(op func() (reached bool, err error)) error {
 	for tries, strikes := 1, 0; ; tries++ {
 		reached, err := op()
-		if !errors.Is(err, dedup.ErrUnavailable) {
+		if !isOutage(err) {
 			return err
 		}
 		if reached {
@@ -36,9 +62,11 @@ func (w *Worker) persist(op func() (reached bool, err error)) error {
 	}
 }
 
-// blameStall makes an outage of a timeout, if the store is not answering either.
-func (w *Worker) blameStall(err error) error {
-	if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, dedup.ErrUnavailable) {
+// blameStore makes an outage of a handler's timeout, or of its word that some store
+// is unavailable, if the Worker's own is not answering either.
+func (w *Worker) blameStore(err error) error {
+	suspect := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, dedup.ErrUnavailable)
+	if !suspect || isOutage(err) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(w.active, checkTimeout)

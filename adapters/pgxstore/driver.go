@@ -19,7 +19,7 @@ type driver struct {
 
 func (d driver) Capacity() txstore.Capacity {
 	stat := d.pool.Stat()
-	return txstore.Capacity{Connections: int(stat.MaxConns()), Idle: int(stat.IdleConns())}
+	return txstore.Capacity{Pool: d.pool, Connections: int(stat.MaxConns()), Idle: int(stat.IdleConns())}
 }
 
 func (d driver) Read(ctx context.Context, fn func(txstore.Querier) error) error {

@@ -12,7 +12,7 @@ type postgres struct{ db *sql.DB }
 
 func (p postgres) capacity() txstore.Capacity {
 	stats := p.db.Stats()
-	return txstore.Capacity{Connections: stats.MaxOpenConnections, Idle: stats.Idle}
+	return txstore.Capacity{Pool: p.db, Connections: stats.MaxOpenConnections, Idle: stats.Idle}
 }
 
 func (p postgres) read(ctx context.Context, fn func(txstore.Querier) error) (err error) {

@@ -24,7 +24,7 @@ type sqlite struct {
 }
 
 func (s *sqlite) capacity() txstore.Capacity {
-	return txstore.Capacity{Connections: s.db.Stats().MaxOpenConnections, OneWriter: true}
+	return txstore.Capacity{Pool: s.db, Connections: s.db.Stats().MaxOpenConnections, OneWriter: true}
 }
 
 func (s *sqlite) read(ctx context.Context, fn func(txstore.Querier) error) error {

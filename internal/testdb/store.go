@@ -72,6 +72,25 @@ func (db *DB) Open(tb testing.TB, options Options) Store {
 	return store
 }
 
+// LeasedStore is what both leased stores offer.
+type LeasedStore interface {
+	dedup.Store
+	dedup.Inspector
+}
+
+// OpenLeased returns a leased store with a pool of its own, and default settings.
+func (db *DB) OpenLeased(tb testing.TB) LeasedStore {
+	tb.Helper()
+	if db.Kind == Pgx {
+		store, err := pgxstore.NewLeased(db.Pool(tb, 2), pgxstore.LeasedConfig{Schema: db.Schema})
+		require.NoError(tb, err)
+		return store
+	}
+	store, err := sqlstore.NewLeased(db.openSQL(tb), db.Dialect(), sqlstore.LeasedConfig{Schema: db.Schema})
+	require.NoError(tb, err)
+	return store
+}
+
 // Dialect returns the kind of database, as sqlstore names it.
 func (db *DB) Dialect() sqlstore.Dialect {
 	if db.Kind == SQLite {

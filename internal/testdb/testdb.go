@@ -78,6 +78,15 @@ func New(tb testing.TB, kind Kind) *DB {
 // Empty is like [New], but has none of oncemill's tables.
 func Empty(tb testing.TB, kind Kind) *DB {
 	tb.Helper()
+	if kind == SQLite {
+		return EmptyAt(tb, kind, "")
+	}
+	return EmptyAt(tb, kind, testenv.PostgresURL(tb))
+}
+
+// EmptyAt is [Empty] on the PostgreSQL server at serverURL.
+func EmptyAt(tb testing.TB, kind Kind, serverURL string) *DB {
+	tb.Helper()
 	db := &DB{Kind: kind, Schema: "test_" + strings.ToLower(rand.Text())}
 	if kind == SQLite {
 		db.URL = "file:" + filepath.Join(tb.TempDir(), "test.db") + "?_pragma=busy_timeout(20000)&_pragma=journal_mode(WAL)"
@@ -85,7 +94,7 @@ func Empty(tb testing.TB, kind Kind) *DB {
 	} else {
 		// The ledger is apart, so that migrations have to create their schema.
 		app := db.Schema + "_app"
-		db.URL = testenv.PostgresURL(tb)
+		db.URL = serverURL
 		*db = *db.With(tb, "search_path", app).With(tb, "application_name", db.Schema)
 		db.SQL = db.openSQL(tb)
 		db.Exec(tb, "CREATE SCHEMA "+app)

@@ -60,7 +60,7 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn Func) (dedup.Recor
 
 	req.Wait = max(time.Until(deadline), minWait)
 	transact := s.retrying
-	if s.groups != nil {
+	if s.groups != nil && !s.insidePool(ctx) {
 		transact = s.sharing
 	}
 	out := transact(ctx, req, fn)
@@ -92,6 +92,12 @@ type outcome struct {
 }
 
 func (s *Store) retrying(ctx context.Context, req dedup.Request, fn Func) outcome {
+	free, err := s.takeSlot(ctx)
+	if err != nil {
+		return outcome{err: unavailable(ctx, "waiting for a connection", err)}
+	}
+	defer free()
+
 	for n := 1; ; n++ {
 		out := s.attempt(ctx, req, fn)
 		if !out.conflict {
@@ -108,16 +114,26 @@ func (s *Store) retrying(ctx context.Context, req dedup.Request, fn Func) outcom
 	}
 }
 
+// begin claims the key. The server's own limits on a statement or a transaction may
+// be shorter than req.Wait, and then the wait for a copy takes several tries.
+func (s *Store) begin(ctx context.Context, req dedup.Request) (claim *Claim, tx Attempt, err error) {
+	for deadline := time.Now().Add(req.Wait); ; {
+		err = s.onPrimary(func() (err error) {
+			claim = s.claim(req)
+			tx, err = s.driver.Begin(ctx, claim)
+			return err
+		})
+		if err == nil || !ranOutOfTime(err) || ctx.Err() != nil {
+			return claim, tx, err
+		}
+		if req.Wait = time.Until(deadline); req.Wait < minWait {
+			return nil, nil, dedup.ErrInProgress
+		}
+	}
+}
+
 func (s *Store) attempt(ctx context.Context, req dedup.Request, fn Func) (out outcome) {
-	var (
-		claim *Claim
-		tx    Attempt
-	)
-	err := s.onPrimary(func() (err error) {
-		claim = s.claim(req)
-		tx, err = s.driver.Begin(ctx, claim)
-		return err
-	})
+	claim, tx, err := s.begin(ctx, req)
 	if err != nil {
 		return s.claimFailed(ctx, err)
 	}

@@ -51,8 +51,13 @@ type Driver interface {
 	Capacity() Capacity
 }
 
+// Pool is the pointer to a driver's pool, which tells it from others.
+type Pool any
+
 // Capacity is how much a store can do at once.
 type Capacity struct {
+	Pool Pool
+
 	// Connections is the size of the pool, or 0 if it has no limit.
 	Connections int
 
@@ -83,7 +88,7 @@ type Attempt interface {
 }
 
 // Ending is what a driver knows about why an attempt failed. A handler's own
-// error cannot be relied on to wrap it.
+// error may not wrap it, or may come from another database.
 type Ending struct {
 	// Failure is the error of the statement that spoiled the transaction.
 	Failure error

@@ -93,6 +93,12 @@ func tookTooLong(err error) bool {
 	return hasClass(SQLState(err), "25P03", "25P04")
 }
 
+// ranOutOfTime reports that the server stopped a statement, as over statement_timeout
+// or transaction_timeout.
+func ranOutOfTime(err error) bool {
+	return hasClass(SQLState(err), "57014", "25P04")
+}
+
 func hasClass(state string, classes ...string) bool {
 	for _, class := range classes {
 		if strings.HasPrefix(state, class) {
@@ -131,16 +137,23 @@ func (s *Store) claimFailed(ctx context.Context, err error) outcome {
 	return outcome{err: unavailable(ctx, "claiming the key", err)}
 }
 
+// attemptFailed finds an outage only in what the driver saw of its own connection.
+// err may be the handler's, and speak of any other.
 func attemptFailed(ctx context.Context, err error, ending Ending) outcome {
 	// Drivers close a connection to interrupt a statement, and servers to be rid
 	// of a slow handler. Neither is an outage.
 	interrupted := ctx.Err() != nil || isInterruption(err) || isInterruption(ending.Failure)
+
+	// Bad news of a connection that comes over a live one is about another, such as
+	// that of a foreign table.
+	hearsay := !ending.Disconnected && hasClass(SQLState(ending.Failure), "08", "53300", "57P")
+
 	switch {
-	case errors.Is(err, dedup.ErrUnavailable):
+	case errors.Is(err, dedup.ErrOutcomeUnknown):
 		return outcome{err: err}
-	case isConflict(err) || isConflict(ending.Failure):
+	case isConflict(ending.Failure), isConflict(err) && !errors.Is(err, dedup.ErrUnavailable):
 		return outcome{err: err, conflict: true}
-	case isOutage(err) || isOutage(ending.Failure) || ending.Disconnected && !interrupted:
+	case isOutage(ending.Failure) && !hearsay, ending.Disconnected && !interrupted:
 		return outcome{err: fmt.Errorf("%w: %w", dedup.ErrUnavailable, err)}
 	default:
 		return outcome{err: err}

@@ -55,17 +55,14 @@ func IsContention(err error) bool {
 // Share turns on group commit. It must come before any other call.
 func (s *Store) Share(sharer Sharer, maxGroup int) {
 	s.sharer, s.maxGroup, s.patience = sharer, maxGroup, patience
-	s.groups = grouping.New(s.driver.Capacity().Connections, maxGroup, s.seat)
+	s.groups = grouping.New(slotsOf(s.driver.Capacity()), maxGroup, s.seat)
 }
 
 // MaxGroup is how many calls may share a transaction.
 func (s *Store) MaxGroup() int { return max(s.maxGroup, 1) }
 
-// SpareConnection keeps a store with group commit from giving its last connection
-// to handlers, which a caller cannot see to by counting them.
-func (s *Store) SpareConnection() {
-	s.groups.SetSeats(max(s.driver.Capacity().Connections-1, 1))
-}
+// SpareConnection does nothing: every store leaves a connection free.
+func (s *Store) SpareConnection() {}
 
 // Appetite is how many calls of one consumer a store with group commit can put to
 // use at the moment.

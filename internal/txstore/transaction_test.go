@@ -99,7 +99,7 @@ func TestNestedCallIsRefused(t *testing.T) {
 
 func TestWaitingCopiesHoldNoConnection(t *testing.T) {
 	testdb.Each(t, testdb.Postgres, func(t *testing.T, db *testdb.DB) {
-		store := db.Open(t, testdb.Options{Connections: 2})
+		store := db.Open(t, testdb.Options{Connections: 3})
 		var copies errgroup.Group
 		_, err := do(t.Context(), store, "hot", func(ctx context.Context) error {
 			var started sync.WaitGroup
@@ -112,7 +112,7 @@ func TestWaitingCopiesHoldNoConnection(t *testing.T) {
 				})
 			}
 			started.Wait()
-			for i := range 5 { // these need the one connection that is left
+			for i := range 5 { // these need the one connection that is left for handlers
 				mustApply(t, store, fmt.Sprint(i))
 			}
 			return testdb.Write(ctx, "hot")
