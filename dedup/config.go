@@ -52,6 +52,11 @@ type Config struct {
 	// [ErrInProgress]. The SQL stores default to 10 seconds.
 	Wait time.Duration
 
+	// Timeout ends the context of each run of the handler. The default is one
+	// minute, unless the message's context has a deadline already. If it is
+	// negative, the handler may hold its key and its connection for ever.
+	Timeout time.Duration
+
 	// Mismatch says what to do with a known key that comes with another
 	// payload or type. The default is [MismatchPark].
 	Mismatch MismatchPolicy

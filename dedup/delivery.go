@@ -3,6 +3,7 @@ package dedup
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -17,10 +18,15 @@ import (
 	"github.com/oncemill/oncemill/internal/wire"
 )
 
+const defaultTimeout = time.Minute
+
+var errOverdue = errors.New("dedup: the handler ran past its Timeout")
+
 // delivery is one message on its way through the middleware.
 type delivery struct {
 	next      message.HandlerFunc
 	logger    *slog.Logger
+	timeout   time.Duration // none, unless positive
 	telemetry *telemetry.Delivery
 	key       Key
 	branch    string // see branchFor
@@ -36,11 +42,15 @@ type delivery struct {
 	followUps []*message.Message
 }
 
-func newDelivery(next message.HandlerFunc, msg *message.Message, logger *slog.Logger) *delivery {
+func newDelivery(next message.HandlerFunc, msg *message.Message, config Config) *delivery {
 	arrived := &message.Message{}
 	copyInto(arrived, msg)
 	arrived.SetContext(msg.Context())
-	return &delivery{next: next, logger: logger, msg: msg, arrived: arrived, contents: envelope.Open(arrived)}
+	d := &delivery{next: next, logger: config.Logger, timeout: config.Timeout, msg: msg, arrived: arrived, contents: envelope.Open(arrived)}
+	if _, bounded := msg.Context().Deadline(); d.timeout == 0 && !bounded {
+		d.timeout = defaultTimeout
+	}
+	return d
 }
 
 // run calls the handler. The store may call it more than once.
@@ -52,17 +62,13 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 		Branch:   d.branch,
 		Message:  d.arrived,
 		Contents: d.contents,
+
+		Replayable: true,
 	})
-	d.reset(ctx)
-	d.dirty = true
-	wire.RemovePoisonMarks(d.msg.Metadata) // so that hiddenFailure sees only new ones
 
 	defer lineage.Enter(ctx)()
 	defer d.telemetry.Handled(ctx, time.Now())
-	returned, err := d.next(d.msg)
-	if err == nil {
-		err = hiddenFailure(d.msg)
-	}
+	returned, err := d.call(ctx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -79,6 +85,28 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 		d.followUps = append(d.followUps, followUp)
 	}
 	return Result{Value: stored.EncodeMessages(d.followUps)}, nil
+}
+
+// call runs the handler within its timeout, and finds out whether it failed.
+func (d *delivery) call(ctx context.Context) ([]*message.Message, error) {
+	if d.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, d.timeout, errOverdue)
+		defer cancel()
+	}
+	d.reset(ctx)
+	d.dirty = true
+	wire.RemovePoisonMarks(d.msg.Metadata) // so that hiddenFailure sees only new ones
+
+	returned, err := d.next(d.msg)
+	switch {
+	case err == nil:
+		return returned, hiddenFailure(d.msg)
+	case errors.Is(context.Cause(ctx), errOverdue):
+		return nil, fmt.Errorf("%w of %v (%w): %w", errOverdue, d.timeout, ctx.Err(), err)
+	default:
+		return nil, err
+	}
 }
 
 // reset puts the message back as it arrived, but for its context.

@@ -28,7 +28,8 @@ const maxFailureSize = 16 << 10
 //
 // A [Permanent] error from fn is remembered, and its writes are rolled back. Later
 // calls get a permanent error with the same text, which wraps nothing, so return
-// what they must tell apart as a result. Any other error is not remembered.
+// what they must tell apart as a result. Any other error is not remembered, and
+// inside a message's handler none is, so that its dead letter can be replayed.
 //
 // Inside a message's handler, a key without a req.Retention outlasts the message's
 // queue, as the handler's own does: see [Config.Retention].
@@ -45,6 +46,8 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 	}
 	req.Retention = cmp.Or(req.Retention, defaultRetention(ctx, store))
 	branch := branchFor(ctx, req.Key)
+	outer, inside := lineage.FromContext(ctx)
+	replayable := inside && outer.Replayable
 	record, err := store.Do(ctx, req, func(ctx context.Context) (Result, error) {
 		failure = nil
 		ctx = withKey(ctx, req.Key, branch)
@@ -57,8 +60,7 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 			}
 			// Freeing the key would repeat the effect, only to fail here again.
 			err = Permanent(fmt.Errorf("dedup: the function succeeded, but its result cannot be kept: %w", err))
-		}
-		if !isFinal(err) {
+		} else if replayable || !isFinal(err) {
 			return Result{}, err
 		}
 		failure = err
@@ -130,6 +132,7 @@ func withKey(ctx context.Context, key Key, branch string) context.Context {
 	parent := &lineage.Parent{Consumer: key.Consumer, Scope: key.Scope, ID: key.ID, Branch: branch, Message: &message.Message{}}
 	if outer, ok := lineage.FromContext(ctx); ok {
 		parent.Message, parent.Contents, parent.Reusable = outer.Message, outer.Contents, outer.Reusable
+		parent.Replayable = outer.Replayable
 	}
 	return lineage.WithParent(ctx, parent)
 }

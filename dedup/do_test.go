@@ -242,3 +242,25 @@ func TestDoRemembersAResultOverTheStoresLimit(t *testing.T) {
 		})
 	}
 }
+
+func TestAStepsPermanentErrorIsNotRememberedInAMessagesHandler(t *testing.T) {
+	f := newFixture(t, testdb.New(t, testdb.SQLite))
+	leases := leasedOnSQLite(t, dedup.LeaseConfig{})
+	handler := func(failure error) message.HandlerFunc {
+		return f.middleware(dedup.Config{})(func(msg *message.Message) ([]*message.Message, error) {
+			_, err := dedup.Do(msg.Context(), leases, payment, func(ctx context.Context) (receipt, error) {
+				return dedup.Do(ctx, leases, dedup.Request{Key: dedup.Key{Consumer: "inner", ID: "1"}}, giving(receipt{}, failure))
+			})
+			if err != nil {
+				return nil, err
+			}
+			return record(msg)
+		})
+	}
+	_, err := handler(dedup.Permanent(errDeclined))(event("a"))
+	require.ErrorIs(t, err, errDeclined)
+	require.True(t, dedup.IsPermanent(err))
+
+	f.deliver(handler(nil), event("a"))
+	f.wantLedger("billing::a")
+}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 var errNotRenewed = fmt.Errorf("%w: it could not be renewed in time: %w", ErrLeaseLost, ErrUnavailable)
@@ -30,7 +32,11 @@ func (o *owner) whileRenewing(ctx context.Context, fn func(context.Context) (Res
 	defer heartbeat.Wait()
 	defer stop()
 
-	result, err := fn(ctx)
+	var result Result
+	err := txguard.InLease(ctx, func(ctx context.Context) (err error) {
+		result, err = fn(ctx)
+		return err
+	})
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, ErrLeaseLost) && !errors.Is(err, ErrLeaseLost) {
 		err = interruptedError{cause, err}
 	}

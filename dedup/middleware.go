@@ -10,6 +10,7 @@ import (
 	"github.com/oncemill/oncemill/internal/identity"
 	"github.com/oncemill/oncemill/internal/stored"
 	"github.com/oncemill/oncemill/internal/telemetry"
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 // Middleware returns Watermill middleware that runs the handler inside
@@ -17,7 +18,7 @@ import (
 //
 // Add it last, so that it is innermost. Middleware that hides a failure, such
 // as Retry, PoisonQueue or IgnoreErrors, must be outside it: from inside, it
-// makes half-done work look like a success.
+// would make half-done work look like a success, so nothing commits.
 //
 // Messages that the handler returns are kept with the key, and a duplicate
 // returns them again, so none is lost when publishing fails after the commit.
@@ -38,6 +39,9 @@ func Middleware(store Store, config Config) (message.HandlerMiddleware, error) {
 	m := &middleware{store: store, config: config, instruments: instruments}
 	m.parker, _ = store.(Parker)
 	return func(next message.HandlerFunc) message.HandlerFunc {
+		if err := txguard.Middleware(next); err != nil {
+			next = func(*message.Message) ([]*message.Message, error) { return nil, err }
+		}
 		return func(msg *message.Message) ([]*message.Message, error) {
 			return m.handle(next, msg)
 		}
@@ -52,37 +56,42 @@ type middleware struct {
 	sole        soleHandler
 }
 
-func (m *middleware) handle(next message.HandlerFunc, msg *message.Message) (followUps []*message.Message, err error) {
+func (m *middleware) handle(next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
 	consumer, err := m.consumerOf(msg)
 	if err != nil {
 		m.instruments.Count(msg.Context(), m.config.Consumer, telemetry.Failed)
 		return nil, err
 	}
 
-	d := newDelivery(next, msg, m.config.Logger)
+	d := newDelivery(next, msg, m.config)
+	d.key.Consumer = consumer
 	var ctx context.Context
 	ctx, d.telemetry = m.instruments.Start(msg.Context(), consumer, d.contents.Metadata)
 
-	outcome := telemetry.Failed // stands if the handler panics
+	outcome := telemetry.Failed // stands if the handler panics, as does the cause
+	cause := errAborted
 	defer func() {
 		if closed(msg.Acked()) {
-			d.logger.ErrorContext(ctx, earlyAckReport, "key", d.key, "outcome", string(outcome))
+			m.ackedEarly(ctx, d, outcome, cause)
 		}
 		d.finish(outcome == telemetry.Processed)
 		d.telemetry.End(ctx, outcome)
 	}()
-	followUps, outcome, err = m.process(ctx, consumer, d)
-	return followUps, err
+	var followUps []*message.Message
+	followUps, outcome, cause = m.process(ctx, d)
+	return followUps, cause
 }
 
-func (m *middleware) process(ctx context.Context, consumer string, d *delivery) ([]*message.Message, telemetry.Outcome, error) {
-	ctx, retention, err := m.admit(ctx, consumer)
+func (m *middleware) process(ctx context.Context, d *delivery) ([]*message.Message, telemetry.Outcome, error) {
+	ctx, retention, err := m.admit(ctx, d.key.Consumer)
 	if err != nil {
 		return nil, telemetry.Failed, err
 	}
-	if d.key, err = m.config.keyOf(consumer, d.msg, d.contents); err != nil {
+	key, err := m.config.keyOf(d.key.Consumer, d.msg, d.contents)
+	if err != nil {
 		return nil, telemetry.Failed, err
 	}
+	d.key = key
 	fingerprint := identity.FingerprintOf(d.msg, d.contents, m.config.Compare)
 	req := Request{
 		Key:         d.key,

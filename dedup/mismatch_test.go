@@ -33,7 +33,7 @@ func orderEvent(payload string) *message.Message {
 }
 
 func TestAConflictIsParkedAndThenAcked(t *testing.T) {
-	testdb.Each(t, []testdb.Kind{testdb.Pgx, testdb.SQLPostgres, testdb.SQLite}, func(t *testing.T, db *testdb.DB) {
+	testdb.Each(t, testdb.All, func(t *testing.T, db *testdb.DB) {
 		f := newFixture(t, db)
 		handler := f.middleware(dedup.Config{})(record)
 		f.deliver(handler, orderEvent("order placed"))

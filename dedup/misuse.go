@@ -1,10 +1,13 @@
 package dedup
 
 import (
+	"context"
 	"errors"
+	"log/slog"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/oncemill/oncemill/internal/telemetry"
 	"github.com/oncemill/oncemill/internal/wire"
 )
 
@@ -13,7 +16,7 @@ const (
 		"the handler's writes were rolled back and the message is in the poison topic. " +
 		"Add PoisonQueue before dedup.Middleware, so that it is outside"
 
-	earlyAckReport = "oncemill: the message was acked before its commit, so a failure or crash LOSES the event. " +
+	earlyAckReport = "oncemill: the message was acked before its commit, so a crash or an outage LOSES the event. " +
 		"Remove InstantAck and any call of msg.Ack: the router acks after dedup.Middleware has returned"
 )
 
@@ -22,6 +25,18 @@ var (
 	errNacked   = errors.New("dedup: the message was nacked before its commit, so the handler's writes were rolled back; " +
 		"return an error in place of calling msg.Nack")
 )
+
+// ackedEarly saves a message that failed and will not be delivered again. Its
+// context may have ended with the ack.
+func (m *middleware) ackedEarly(ctx context.Context, d *delivery, outcome telemetry.Outcome, cause error) {
+	attributes := []slog.Attr{slog.Any("key", d.key), slog.String("outcome", string(outcome))}
+	if cause != nil && m.parker != nil {
+		if err := m.park(context.WithoutCancel(ctx), d, cause); err != nil {
+			attributes = append(attributes, slog.Any("error", err))
+		}
+	}
+	d.logger.LogAttrs(ctx, slog.LevelError, earlyAckReport, attributes...)
+}
 
 // hiddenFailure looks for signs that a handler which returned nil has failed.
 func hiddenFailure(msg *message.Message) error {

@@ -1,6 +1,7 @@
 package dedup_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill"
@@ -53,9 +54,9 @@ func TestPoisonQueueInsideTwoStores(t *testing.T) {
 	require.NoError(t, err)
 	once := f.middleware(dedup.Config{})
 
-	f.deliver(once(leased(poison(recordThenFail))), event("a"))
+	f.deliver(leased(once(poison(recordThenFail))), event("a"))
 	f.wantLedger()
-	f.deliver(once(leased(poison(record))), event("a"))
+	f.deliver(leased(once(poison(record))), event("a"))
 	f.wantLedger("billing::a")
 }
 
@@ -91,6 +92,24 @@ func TestAckBeforeTheCommitIsReported(t *testing.T) {
 			f.wantLedger("billing::a") // no redelivery will come, so this is its one chance
 		})
 	}
+}
+
+func TestAFailureAfterAnEarlyAckIsParked(t *testing.T) {
+	f := onSQLite(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	msg := event("a")
+	msg.SetContext(ctx)
+	_, err := f.middleware(dedup.Config{})(func(msg *message.Message) ([]*message.Message, error) {
+		msg.Ack()
+		cancel() // as a subscriber does
+		return record(msg)
+	})(msg)
+	require.ErrorIs(t, err, context.Canceled)
+
+	letters := f.letters()
+	require.Len(t, letters, 1)
+	require.Equal(t, "a", letters[0].Key.ID)
+	f.wantLedger()
 }
 
 func TestNackWithoutAnErrorRollsBack(t *testing.T) {

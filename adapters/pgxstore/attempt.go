@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/oncemill/oncemill/internal/txguard"
 	"github.com/oncemill/oncemill/internal/txstore"
 )
 
@@ -38,6 +39,7 @@ type attempt struct {
 	raw    pgx.Tx
 	logger *slog.Logger
 	turn   int // in a shared transaction
+	guard  txguard.Guard
 
 	mu         sync.Mutex
 	trouble    txstore.Trouble
@@ -58,11 +60,14 @@ type queued struct {
 type attemptKey struct{}
 
 func (a *attempt) Context(ctx context.Context) context.Context {
-	return context.WithValue(ctx, attemptKey{}, a)
+	return context.WithValue(a.guard.Context(ctx), attemptKey{}, a)
 }
 
 // Exec queues s.
-func (a *attempt) Exec(_ context.Context, s txstore.Statement) error {
+func (a *attempt) Exec(ctx context.Context, s txstore.Statement) error {
+	if err := a.guard.Admit(ctx, s.SQL); err != nil {
+		return err
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.returned {
@@ -115,7 +120,7 @@ func (a *attempt) usable() error {
 	case a.pgConn().TxStatus() == statusIdle:
 		return errEnded // from here on, each statement would commit on its own
 	default:
-		return nil
+		return a.guard.Refusal()
 	}
 }
 

@@ -2,9 +2,11 @@ package pgxstore
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/oncemill/oncemill/internal/txguard"
 	"github.com/oncemill/oncemill/internal/txstore"
 )
 
@@ -34,11 +36,14 @@ func TxFromContext(ctx context.Context) (pgx.Tx, bool) {
 // It is sent before the next direct statement, or else with the commit, so its
 // arguments must not change until then. If it fails, the message fails.
 //
-// Queue panics if ctx is not a handler's. Once the handler has returned, it
-// logs an error and drops the statement.
+// Queue panics if ctx is not a handler's, and inside a lease's function. Once
+// the handler has returned, it logs an error and drops the statement.
 func Queue(ctx context.Context, sql string, args ...any) {
 	a := mustAttempt(ctx)
-	if err := a.Exec(ctx, txstore.Statement{SQL: sql, Args: args}); err != nil {
+	switch err := a.Exec(ctx, txstore.Statement{SQL: sql, Args: args}); {
+	case errors.Is(err, txguard.ErrNested):
+		panic(err) // nothing else is sure to keep the lease from its result
+	case errors.Is(err, errReturned):
 		a.logger.ErrorContext(ctx, "oncemill: a statement was queued too late and will never run", "error", err)
 	}
 }

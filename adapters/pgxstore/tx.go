@@ -19,16 +19,19 @@ type tx struct {
 	closed    atomic.Bool
 }
 
-func (t *tx) borrow(ctx context.Context) error {
+func (t *tx) borrow(ctx context.Context, sql string) error {
 	if t.closed.Load() {
 		return pgx.ErrTxClosed
+	}
+	if err := t.attempt.guard.Admit(ctx, sql); err != nil {
+		return err
 	}
 	return t.attempt.borrow(ctx)
 }
 
 // borrowing runs a statement that is done with the connection when it returns.
-func borrowing[T any](ctx context.Context, t *tx, statement func(pgx.Tx) (T, error)) (result T, err error) {
-	if err := t.borrow(ctx); err != nil {
+func borrowing[T any](ctx context.Context, t *tx, sql string, statement func(pgx.Tx) (T, error)) (result T, err error) {
+	if err := t.borrow(ctx, sql); err != nil {
 		return result, err
 	}
 	result, err = statement(t.attempt.raw)
@@ -37,19 +40,19 @@ func borrowing[T any](ctx context.Context, t *tx, statement func(pgx.Tx) (T, err
 }
 
 func (t *tx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return borrowing(ctx, t, func(raw pgx.Tx) (pgconn.CommandTag, error) { return raw.Exec(ctx, sql, args...) })
+	return borrowing(ctx, t, sql, func(raw pgx.Tx) (pgconn.CommandTag, error) { return raw.Exec(ctx, sql, args...) })
 }
 
 func (t *tx) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	return borrowing(ctx, t, func(raw pgx.Tx) (*pgconn.StatementDescription, error) { return raw.Prepare(ctx, name, sql) })
+	return borrowing(ctx, t, sql, func(raw pgx.Tx) (*pgconn.StatementDescription, error) { return raw.Prepare(ctx, name, sql) })
 }
 
 func (t *tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (int64, error) {
-	return borrowing(ctx, t, func(raw pgx.Tx) (int64, error) { return raw.CopyFrom(ctx, table, columns, source) })
+	return borrowing(ctx, t, "", func(raw pgx.Tx) (int64, error) { return raw.CopyFrom(ctx, table, columns, source) })
 }
 
 func (t *tx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	if err := t.borrow(ctx); err != nil {
+	if err := t.borrow(ctx, sql); err != nil {
 		return failed(err).Query()
 	}
 	raw, err := t.attempt.raw.Query(ctx, sql, args...)
@@ -61,14 +64,14 @@ func (t *tx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, erro
 }
 
 func (t *tx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	if err := t.borrow(ctx); err != nil {
+	if err := t.borrow(ctx, sql); err != nil {
 		return failed(err).QueryRow()
 	}
 	return &row{Row: t.attempt.raw.QueryRow(ctx, sql, args...), loan: loan{attempt: t.attempt}}
 }
 
 func (t *tx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
-	if err := t.borrow(ctx); err != nil {
+	if err := t.borrow(ctx, ""); err != nil {
 		return pgx.FailedBatchResults(batch, err)
 	}
 	return &batchResults{BatchResults: t.attempt.raw.SendBatch(ctx, batch), loan: loan{attempt: t.attempt}}
@@ -77,6 +80,7 @@ func (t *tx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 // LargeObjects cannot be wrapped, so its calls do not send what is queued.
 func (t *tx) LargeObjects() pgx.LargeObjects {
 	a := t.attempt
+	a.guard.Expose()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.returned {
@@ -91,6 +95,7 @@ func (t *tx) LargeObjects() pgx.LargeObjects {
 // Conn returns nil once the handler has returned.
 func (t *tx) Conn() *pgx.Conn {
 	a := t.attempt
+	a.guard.Expose()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.returned {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/oncemill/oncemill/internal/txguard"
 	"github.com/oncemill/oncemill/internal/txstore"
 )
 
@@ -20,6 +21,7 @@ var (
 type attempt struct {
 	database database
 	session  *session
+	guard    txguard.Guard
 
 	mu         sync.Mutex
 	savepoints int
@@ -31,7 +33,7 @@ type attempt struct {
 type attemptKey struct{}
 
 func (a *attempt) Context(ctx context.Context) context.Context {
-	return context.WithValue(ctx, attemptKey{}, a)
+	return context.WithValue(a.guard.Context(ctx), attemptKey{}, a)
 }
 
 func (a *attempt) Exec(ctx context.Context, s txstore.Statement) error {
@@ -52,7 +54,7 @@ func (a *attempt) refusal() error {
 	case a.failure != nil && a.session.fragile:
 		return fmt.Errorf("%w: %w", txstore.ErrSwallowed, a.failure)
 	default:
-		return nil
+		return a.guard.Refusal()
 	}
 }
 

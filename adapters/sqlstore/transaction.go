@@ -22,43 +22,46 @@ type Transaction struct {
 	closed    atomic.Bool
 }
 
-func (t *Transaction) refusal() error {
+func (t *Transaction) refusal(ctx context.Context, query string) error {
 	if t.closed.Load() {
 		return sql.ErrTxDone
+	}
+	if err := t.attempt.guard.Admit(ctx, query); err != nil {
+		return err
 	}
 	return t.attempt.refusal()
 }
 
-func guarded[T any](t *Transaction, statement func(*sql.Tx) (T, error)) (result T, err error) {
-	if err := t.refusal(); err != nil {
+func guarded[T any](ctx context.Context, t *Transaction, query string, statement func(*sql.Tx) (T, error)) (result T, err error) {
+	if err := t.refusal(ctx, query); err != nil {
 		return result, err
 	}
-	result, err = statement(t.Unwrap())
+	result, err = statement(t.attempt.session.tx)
 	t.attempt.note(err)
 	return result, err
 }
 
 // ExecContext is like [sql.Tx.ExecContext].
 func (t *Transaction) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	return guarded(t, func(raw *sql.Tx) (sql.Result, error) { return raw.ExecContext(ctx, query, args...) })
+	return guarded(ctx, t, query, func(raw *sql.Tx) (sql.Result, error) { return raw.ExecContext(ctx, query, args...) })
 }
 
 // QueryContext is like [sql.Tx.QueryContext].
 func (t *Transaction) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return guarded(t, func(raw *sql.Tx) (*sql.Rows, error) { return raw.QueryContext(ctx, query, args...) })
+	return guarded(ctx, t, query, func(raw *sql.Tx) (*sql.Rows, error) { return raw.QueryContext(ctx, query, args...) })
 }
 
 // PrepareContext is like [sql.Tx.PrepareContext].
 func (t *Transaction) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
-	return guarded(t, func(raw *sql.Tx) (*sql.Stmt, error) { return raw.PrepareContext(ctx, query) })
+	return guarded(ctx, t, query, func(raw *sql.Tx) (*sql.Stmt, error) { return raw.PrepareContext(ctx, query) })
 }
 
 // QueryRowContext is like [sql.Tx.QueryRowContext].
 func (t *Transaction) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	if err := t.refusal(); err != nil {
-		return t.Unwrap().QueryRowContext(refuse(ctx, err), query)
+	if err := t.refusal(ctx, query); err != nil {
+		return t.attempt.session.tx.QueryRowContext(refuse(ctx, err), query)
 	}
-	row := t.Unwrap().QueryRowContext(ctx, query, args...)
+	row := t.attempt.session.tx.QueryRowContext(ctx, query, args...)
 	t.attempt.note(row.Err())
 	return row
 }
@@ -104,13 +107,16 @@ func (t *Transaction) Rollback() error {
 	}
 	ctx, cancel := txstore.Detach(t.attempt.session.ctx)
 	defer cancel()
-	_, err := t.Unwrap().ExecContext(ctx, "ROLLBACK TO SAVEPOINT "+t.savepoint)
+	_, err := t.attempt.session.tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT "+t.savepoint)
 	return t.attempt.rolledBack(err)
 }
 
 // Unwrap returns the raw transaction, for libraries that accept nothing else.
 // Ending it is outside the guarantee, and fails the message.
-func (t *Transaction) Unwrap() *sql.Tx { return t.attempt.session.tx }
+func (t *Transaction) Unwrap() *sql.Tx {
+	t.attempt.guard.Expose()
+	return t.attempt.session.tx
+}
 
 // refusedContext is how a *sql.Row gets an error of this package's choosing:
 // database/sql sends nothing on a context that is over, and reports its Err.

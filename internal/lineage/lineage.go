@@ -33,6 +33,10 @@ type Parent struct {
 	// so follow-ups get random ones.
 	Reusable bool
 
+	// Replayable is true inside a message's handler, whose failure may become a
+	// dead letter that is run again once its cause is mended.
+	Replayable bool
+
 	// Branch goes before each position. See [Parent.NextBranch].
 	Branch string
 

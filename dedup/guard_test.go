@@ -1,0 +1,145 @@
+package dedup_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncemill/oncemill/adapters/pgxstore"
+	"github.com/oncemill/oncemill/adapters/sqloutbox"
+	"github.com/oncemill/oncemill/adapters/sqlstore"
+	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/leasetest"
+	"github.com/oncemill/oncemill/internal/testdb"
+)
+
+// buried puts handler under depth middlewares that do nothing.
+func buried(depth int, handler message.HandlerFunc) message.HandlerFunc {
+	for range depth {
+		handler = middleware.CorrelationID(handler)
+	}
+	return handler
+}
+
+func inGoroutine(fn func() error) (err error) {
+	var done sync.WaitGroup
+	done.Go(func() { err = fn() })
+	done.Wait()
+	return err
+}
+
+func TestMiddlewareThatHidesAFailureIsRefusedInside(t *testing.T) {
+	// A write further out comes first, so that one inside is not the first use.
+	writesFirst := func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			require.NoError(t, testdb.Write(msg.Context(), "audit"))
+			return next(msg)
+		}
+	}
+	testdb.Each(t, testdb.All, func(t *testing.T, db *testdb.DB) {
+		f := newFixture(t, db)
+		once := f.middleware(dedup.Config{})
+		for name, hides := range map[string]message.HandlerMiddleware{
+			"Retry":        middleware.Retry{MaxRetries: 1}.Middleware,
+			"IgnoreErrors": middleware.NewIgnoreErrors([]error{errDeclined}).Middleware,
+		} {
+			runs := 0
+			failsOnce := func(msg *message.Message) ([]*message.Message, error) {
+				_, _ = record(msg)
+				if runs++; runs%2 == 1 {
+					return nil, errDeclined
+				}
+				return nil, nil
+			}
+			elsewhere := func(msg *message.Message) ([]*message.Message, error) {
+				return nil, inGoroutine(func() error { _, err := failsOnce(msg); return err })
+			}
+			for _, chain := range []message.HandlerFunc{
+				hides(failsOnce),
+				hides(elsewhere),
+				buried(1, hides(buried(100, failsOnce))),
+				writesFirst(hides(failsOnce)),
+			} {
+				runs = 0
+				_, err := once(chain)(event("a"))
+				require.ErrorContains(t, err, name+" is inside the deduplication middleware")
+				f.wantLedger()
+			}
+		}
+		f.deliver(middleware.NewIgnoreErrors(nil).Middleware(once(buried(100, record))), event("a"))
+		f.wantLedger("billing::a")
+	})
+}
+
+func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
+	type step = func(handler, own context.Context) error
+	testdb.Each(t, testdb.All, func(t *testing.T, db *testdb.DB) {
+		store := db.Open(t, testdb.Options{})
+		f := &fixture{t: t, db: db, store: store}
+		leases := leasetest.SQL(t, testdb.New(t, testdb.SQLite))(dedup.LeaseConfig{})
+		steps := map[string]step{
+			"its own context":       func(_, own context.Context) error { return testdb.Write(own, "lost") },
+			"the handler's context": func(handler, _ context.Context) error { return testdb.Write(handler, "lost") },
+			"another goroutine": func(_, own context.Context) error {
+				return inGoroutine(func() error { return testdb.Write(own, "lost") })
+			},
+			"an ignored error": func(_, own context.Context) error { _ = testdb.Write(own, "lost"); return nil },
+		}
+		if db.Kind == testdb.Pgx {
+			steps["a queued statement"] = func(handler, _ context.Context) error { pgxstore.Queue(handler, "DELETE FROM ledger"); return nil }
+		} else {
+			steps["the raw transaction"] = func(_, own context.Context) error { sqlstore.Tx(own).Unwrap(); return nil }
+		}
+		if db.Kind != testdb.SQLite {
+			outbox, err := sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{})
+			require.NoError(t, err)
+			steps["the outbox"] = func(_, own context.Context) error {
+				return outbox.Publish("receipts", message.NewMessageWithContext(own, "lost", nil))
+			}
+		}
+		handler := func(s step) message.HandlerFunc {
+			return middleware.Recoverer(f.middleware(dedup.Config{})(func(msg *message.Message) ([]*message.Message, error) {
+				ctx := msg.Context()
+				_, _ = dedup.Do(ctx, leases, payment, func(own context.Context) (bool, error) { return true, s(ctx, own) })
+				return record(msg)
+			}))
+		}
+
+		for name, s := range steps {
+			for range 2 { // with the step's result kept, the second would commit
+				_, err := handler(s)(event("a"))
+				require.ErrorContains(t, err, "write after dedup.Do", name)
+			}
+		}
+		f.wantLedger()
+
+		f.deliver(handler(func(_, own context.Context) error {
+			return testdb.Run(own, "SELECT count(*) FROM "+db.Table("processed_events"))
+		}), event("a"))
+		f.wantLedger("billing::a")
+	})
+}
+
+func TestAnInnerTransactionCannotWriteToTheOuterOne(t *testing.T) {
+	outer, inner := newFixture(t, testdb.New(t, testdb.Pgx)), onSQLite(t)
+	writeOuter := func(msg *message.Message) ([]*message.Message, error) {
+		_, _ = pgxstore.Tx(msg.Context()).Exec(msg.Context(), "CREATE TEMPORARY TABLE lost ()")
+		return nil, nil
+	}
+	_, err := outer.middleware(dedup.Config{})(inner.middleware(dedup.Config{})(writeOuter))(event("a"))
+	require.ErrorContains(t, err, "under another store's key")
+	assert.Zero(t, inner.db.Int(t, "SELECT count(*) FROM "+inner.db.Table("processed_events")))
+}
+
+func TestATransactionInsideALeaseMayWrite(t *testing.T) {
+	f := newFixture(t, testdb.New(t, testdb.SQLite))
+	leased, err := dedup.Middleware(leasedOnSQLite(t, dedup.LeaseConfig{}), dedup.Config{Consumer: "billing"})
+	require.NoError(t, err)
+	f.deliver(leased(f.middleware(dedup.Config{})(record)), event("a"))
+	f.wantLedger("billing::a")
+}

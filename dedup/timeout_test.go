@@ -1,0 +1,50 @@
+package dedup_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/oncemill/oncemill/dedup"
+)
+
+// direct is a store that keeps nothing.
+type direct struct{}
+
+func (direct) Do(ctx context.Context, _ dedup.Request, fn func(context.Context) (dedup.Result, error)) (dedup.Record, error) {
+	_, err := fn(ctx)
+	return dedup.Record{}, err
+}
+
+func TestAHandlersTimeIsBounded(t *testing.T) {
+	for _, c := range []struct{ timeout, outside, want time.Duration }{
+		{want: time.Minute},
+		{timeout: time.Second, outside: time.Hour, want: time.Second},
+		{outside: time.Hour, want: time.Hour},
+		{timeout: -1, want: 24 * time.Hour},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := &fixture{t: t, store: direct{}}
+			handler := f.middleware(dedup.Config{Timeout: c.timeout})(func(msg *message.Message) ([]*message.Message, error) {
+				select {
+				case <-msg.Context().Done():
+				case <-time.After(24 * time.Hour):
+				}
+				return nil, msg.Context().Err()
+			})
+			if c.outside > 0 {
+				handler = middleware.Timeout(c.outside)(handler)
+			}
+			start := time.Now()
+			_, err := handler(event("a"))
+			assert.Equal(t, c.want, time.Since(start))
+			assert.Equal(t, c.timeout >= 0, errors.Is(err, context.DeadlineExceeded))
+		})
+	}
+}

@@ -1,0 +1,87 @@
+// Package txguard refuses uses of a handler's transaction that would commit work
+// twice, commit half of it, or lose it.
+package txguard
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+)
+
+// These are not permanent, so that no store remembers a fault of the program as
+// the answer for a key.
+var (
+	errRetry = errors.New("oncemill: Watermill's Retry is inside the deduplication middleware, where a failed run's " +
+		"writes would commit with the next run's: add Retry before dedup.Middleware, or leave retries to the Worker")
+
+	errIgnoreErrors = errors.New("oncemill: Watermill's IgnoreErrors is inside the deduplication middleware, where half-done " +
+		"work would commit: add IgnoreErrors before dedup.Middleware, or have the handler return nil before it writes")
+
+	// ErrNested is for a write that the handler's next run would skip, since the
+	// inner store keeps its key when the transaction rolls back.
+	ErrNested = errors.New("oncemill: a function under a lease, or under another store's key, wrote to the transaction " +
+		"or the outbox around it, and that write would be lost if the handler ran again: return a result, and write after dedup.Do")
+)
+
+// Guard watches one run of a function under a key. The zero value is ready.
+type Guard struct {
+	outer   *Guard
+	refusal atomic.Pointer[error]
+}
+
+type guardKey struct{}
+
+func innermost(ctx context.Context) *Guard {
+	g, _ := ctx.Value(guardKey{}).(*Guard)
+	return g
+}
+
+// Context returns the context for the function, and is called once.
+func (g *Guard) Context(ctx context.Context) context.Context {
+	g.outer = innermost(ctx)
+	return context.WithValue(ctx, guardKey{}, g)
+}
+
+// Admit returns an error if its caller may not run sql in g's transaction. What is
+// no plain query, the empty string included, counts as a write.
+//
+// It goes by both the context and the call stack. A closure can hand in a context
+// from further out, and a new goroutine starts with an empty stack.
+func (g *Guard) Admit(ctx context.Context, sql string) error {
+	leased, err := callers()
+	if err == nil && (leased || g.surrounds(innermost(ctx))) && !onlyReads(sql) {
+		err = ErrNested
+	}
+	if err != nil {
+		g.refusal.CompareAndSwap(nil, new(err))
+	}
+	return err
+}
+
+// Expose is Admit for a caller that gets the raw transaction and no error.
+func (g *Guard) Expose() { _ = g.Admit(context.Background(), "") }
+
+func (g *Guard) surrounds(inner *Guard) bool {
+	return inner != nil && (inner.outer == g || g.surrounds(inner.outer))
+}
+
+// Refusal returns an error if the function's work may not be kept, whatever it did
+// with the error of Admit. That goes for a refusal further out too: with the inner
+// key kept, the next run would skip the refused write, and commit.
+func (g *Guard) Refusal() error {
+	for ; g != nil; g = g.outer {
+		if err := g.refusal.Load(); err != nil {
+			return *err
+		}
+	}
+	return nil
+}
+
+// InLease runs a lease's function, and fails if its result may not be kept.
+func InLease(ctx context.Context, fn func(context.Context) error) error {
+	var g Guard
+	if err := fn(g.Context(ctx)); err != nil {
+		return err
+	}
+	return g.Refusal()
+}

@@ -1,0 +1,27 @@
+package txguard
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestOnlyReads(t *testing.T) {
+	for sql, want := range map[string]bool{
+		"SELECT cents FROM accounts WHERE id IN ($1, $2) FOR UPDATE":  true,
+		"-- name: Balance :one\n\tselect coalesce(SUM (cents), 0);\n": true,
+
+		"": false,
+		"INSERT INTO ledger VALUES (1) RETURNING id":                false,
+		"WITH gone AS (DELETE FROM ledger RETURNING id) SELECT 1":   false,
+		"SELECT 1; DELETE FROM ledger":                              false,
+		"SELECT * INTO archive FROM ledger":                         false,
+		"SELECT transfer($1)":                                       false,
+		`SELECT "transfer" ($1)`:                                    false,
+		"SELECT bank.count($1)":                                     false,
+		"SELECT transfer /* all of it */ ($1)":                      false,
+		"-- SELECT\nUPDATE accounts SET cents = 0 WHERE 1 = select": false,
+	} {
+		assert.Equal(t, want, onlyReads(sql), sql)
+	}
+}
