@@ -46,12 +46,13 @@ func TestMiddlewareThatHidesAFailureIsRefusedInside(t *testing.T) {
 		once := f.middleware(dedup.Config{})
 		for name, hides := range map[string]message.HandlerMiddleware{
 			"Retry":        middleware.Retry{MaxRetries: 1}.Middleware,
+			"Duplicator":   middleware.Duplicator,
 			"IgnoreErrors": middleware.NewIgnoreErrors([]error{errDeclined}).Middleware,
 		} {
 			runs := 0
 			failsOnce := func(msg *message.Message) ([]*message.Message, error) {
 				_, _ = record(msg)
-				if runs++; runs%2 == 1 {
+				if runs++; runs == 1 && name != "Duplicator" {
 					return nil, errDeclined
 				}
 				return nil, nil

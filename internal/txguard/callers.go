@@ -1,6 +1,7 @@
 package txguard
 
 import (
+	"fmt"
 	"reflect"
 	"runtime"
 	"strings"
@@ -8,6 +9,19 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 )
+
+// mustBeOutside has Watermill's middleware that runs a handler twice or hides its
+// failure, and leaves no mark on the message.
+var mustBeOutside = map[string]error{
+	"retry.go":         inside("Retry", "a failed run's writes would commit with the next run's"),
+	"ignore_errors.go": inside("IgnoreErrors", "half-done work would commit"),
+	"duplicator.go":    inside("Duplicator", "the writes of both runs would commit"),
+}
+
+func inside(name, damage string) error {
+	return fmt.Errorf("oncemill: Watermill's %s is inside the deduplication middleware, where %s: "+
+		"add it before dedup.Middleware, or under a Worker leave it out", name, damage)
+}
 
 // site is what a place in the program means for a statement that it leads to.
 type site struct {
@@ -20,7 +34,7 @@ type site struct {
 // many times more than the walk does.
 var sites sync.Map
 
-// Middleware returns an error if handler is Watermill's Retry or IgnoreErrors. It
+// Middleware returns an error if handler is middleware that must be outside. It
 // cannot see past the first middleware of a chain, as [Guard.Admit] can.
 func Middleware(handler message.HandlerFunc) error {
 	return siteAt(reflect.ValueOf(handler).Pointer() + 1).misuse
@@ -50,16 +64,11 @@ func siteAt(pc uintptr) site {
 		return s
 	}
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
-	var s site
-	switch {
-	case strings.HasSuffix(frame.File, "/message/router/middleware/retry.go"):
-		s.misuse = errRetry
-	case strings.HasSuffix(frame.File, "/message/router/middleware/ignore_errors.go"):
-		s.misuse = errIgnoreErrors
-	case frame.Function == internal+"txguard.InLease":
-		s.lease = true
-	case strings.HasPrefix(frame.Function, internal+"txstore."):
-		s.engine = true
+	_, file, _ := strings.Cut(frame.File, "/message/router/middleware/")
+	s := site{
+		misuse: mustBeOutside[file],
+		lease:  frame.Function == internal+"txguard.InLease",
+		engine: strings.HasPrefix(frame.Function, internal+"txstore."),
 	}
 	sites.Store(pc, s)
 	return s

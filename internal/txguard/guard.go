@@ -8,20 +8,11 @@ import (
 	"sync/atomic"
 )
 
-// These are not permanent, so that no store remembers a fault of the program as
-// the answer for a key.
-var (
-	errRetry = errors.New("oncemill: Watermill's Retry is inside the deduplication middleware, where a failed run's " +
-		"writes would commit with the next run's: add Retry before dedup.Middleware, or leave retries to the Worker")
-
-	errIgnoreErrors = errors.New("oncemill: Watermill's IgnoreErrors is inside the deduplication middleware, where half-done " +
-		"work would commit: add IgnoreErrors before dedup.Middleware, or have the handler return nil before it writes")
-
-	// ErrNested is for a write that the handler's next run would skip, since the
-	// inner store keeps its key when the transaction rolls back.
-	ErrNested = errors.New("oncemill: a function under a lease, or under another store's key, wrote to the transaction " +
-		"or the outbox around it, and that write would be lost if the handler ran again: return a result, and write after dedup.Do")
-)
+// ErrNested is for a write that the handler's next run would skip, since the inner
+// store keeps its key when the transaction rolls back. No refusal is permanent, so
+// that no store remembers a fault of the program as the answer for a key.
+var ErrNested = errors.New("oncemill: a function under a lease, or under another store's key, wrote to the transaction " +
+	"or the outbox around it, and that write would be lost if the handler ran again: return a result, and write after dedup.Do")
 
 // Guard watches one run of a function under a key. The zero value is ready.
 type Guard struct {
