@@ -42,7 +42,7 @@ type Handler struct {
 	AllowShortRetention bool
 
 	// Mismatch says what to do with a known key that comes with another
-	// payload. The default is [dedup.MismatchFail], which parks it as a conflict.
+	// payload or type. By default it is parked as a conflict.
 	Mismatch dedup.MismatchPolicy
 
 	// Concurrency is how many of the Worker's slots this handler may take. The
@@ -61,7 +61,6 @@ type Handler struct {
 }
 
 func (h Handler) withDefaults(config Config) Handler {
-	h.Mismatch = cmp.Or(h.Mismatch, dedup.MismatchFail)
 	h.Concurrency = min(cmp.Or(h.Concurrency, config.Concurrency), config.Concurrency)
 	h.Timeout = cmp.Or(h.Timeout, time.Minute)
 	h.Retry = h.Retry.withDefaults()
@@ -99,6 +98,7 @@ func (h Handler) dedupConfig(config Config) dedup.Config {
 		Entity:              h.Entity,
 		Retention:           h.Retention,
 		AllowShortRetention: h.AllowShortRetention,
+		Timeout:             -1, // the Worker keeps its own
 		Mismatch:            h.Mismatch,
 		OnDuplicate:         h.OnDuplicate,
 		Logger:              config.Logger,

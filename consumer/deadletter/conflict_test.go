@@ -61,3 +61,26 @@ func TestAConflictIsUnverifiableOnceItsKeyHasExpired(t *testing.T) {
 		})
 	}
 }
+
+func TestAReplayComparesWhatTheHandlerNames(t *testing.T) {
+	f := onSQLite(t)
+	h := consumer.Handler{Compare: dedup.FromJSON("cents")}
+	f.park(withPayload("k", `{"cents":5,"at":2}`), withPayload("k", `{"cents":6,"at":3}`))
+	f.deliver(h, withPayload("k", `{"cents":5,"at":1}`))
+
+	f.worker(h)
+	got := f.replay(deadletter.ReplayConfig{NewKey: true})
+	assert.Equal(t, outcomes{deadletter.OutcomeAlreadyProcessed: 1, deadletter.OutcomeReplayed: 1}, got)
+	assert.ElementsMatch(t, []string{`{"cents":5,"at":1}`, `{"cents":6,"at":3}`}, f.db.Ledger(t))
+}
+
+func TestAReplayOpensTheLettersEnvelope(t *testing.T) {
+	f := onSQLite(t)
+	f.park(withPayload("k", `{"id":"e1","source":"bank","detail-type":"Credit","detail":{"account":"savings"}}`))
+
+	f.worker(consumer.Handler{Handle: consumer.JSON(func(ctx context.Context, credit struct{ Account string }) error {
+		return testdb.Write(ctx, credit.Account)
+	})})
+	assert.Equal(t, outcomes{deadletter.OutcomeReplayed: 1}, f.replay(deadletter.ReplayConfig{}))
+	assert.Equal(t, []string{"savings"}, f.db.Ledger(t))
+}

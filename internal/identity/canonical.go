@@ -9,6 +9,7 @@ import (
 
 // CanonicalJSON returns a digest of a JSON value in which space, escapes and the
 // order of members do not count, and the order of arrays and a number's digits do.
+// The digest is stored, so it can never change.
 //
 // It reports false for what is not JSON, and for text that is not Unicode, in
 // which decoding would make different strings equal.
