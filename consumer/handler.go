@@ -98,7 +98,7 @@ func (h Handler) dedupConfig(config Config) dedup.Config {
 		Entity:              h.Entity,
 		Retention:           h.Retention,
 		AllowShortRetention: h.AllowShortRetention,
-		Timeout:             -1, // the Worker keeps its own
+		Timeout:             dedup.NoTimeout, // the Worker keeps its own
 		Mismatch:            h.Mismatch,
 		OnDuplicate:         h.OnDuplicate,
 		Logger:              config.Logger,

@@ -71,9 +71,6 @@ func New(store dedup.Store, config Config) (*Worker, error) {
 	if config.Letters != nil {
 		w.letters = letters.NewStore(config.Letters)
 	}
-	if grouped := groupedStore(store); grouped != nil {
-		grouped.SpareConnection()
-	}
 	return w, nil
 }
 

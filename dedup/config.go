@@ -53,8 +53,7 @@ type Config struct {
 	Wait time.Duration
 
 	// Timeout ends the context of each run of the handler. The default is one
-	// minute, unless the message's context has a deadline already. If it is
-	// negative, the handler may hold its key and its connection for ever.
+	// minute, unless the message's context has a deadline already. See [NoTimeout].
 	Timeout time.Duration
 
 	// Mismatch says what to do with a known key that comes with another
@@ -105,6 +104,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("dedup: Retention is %v; it must not be negative", c.Retention)
 	case c.Wait < 0:
 		return fmt.Errorf("dedup: Wait is %v; it must not be negative", c.Wait)
+	case c.Timeout < 0:
+		return fmt.Errorf("dedup: Timeout is %v; it must not be negative", c.Timeout)
 	case c.Mismatch < MismatchAck || c.Mismatch > MismatchPark:
 		return fmt.Errorf("dedup: Mismatch is %d; it must be MismatchPark, MismatchAck, MismatchFail or MismatchIgnore", c.Mismatch)
 	default:

@@ -2,8 +2,8 @@ package dedup
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -18,15 +18,11 @@ import (
 	"github.com/oncemill/oncemill/internal/wire"
 )
 
-const defaultTimeout = time.Minute
-
-var errOverdue = errors.New("dedup: the handler ran past its Timeout")
-
 // delivery is one message on its way through the middleware.
 type delivery struct {
 	next      message.HandlerFunc
 	logger    *slog.Logger
-	timeout   time.Duration // none, unless positive
+	timeout   time.Duration
 	telemetry *telemetry.Delivery
 	key       Key
 	branch    string // see branchFor
@@ -46,11 +42,8 @@ func newDelivery(next message.HandlerFunc, msg *message.Message, config Config) 
 	arrived := &message.Message{}
 	copyInto(arrived, msg)
 	arrived.SetContext(msg.Context())
-	d := &delivery{next: next, logger: config.Logger, timeout: config.Timeout, msg: msg, arrived: arrived, contents: envelope.Open(arrived)}
-	if _, bounded := msg.Context().Deadline(); d.timeout == 0 && !bounded {
-		d.timeout = defaultTimeout
-	}
-	return d
+	timeout := cmp.Or(config.Timeout, defaultTimeout(msg.Context()))
+	return &delivery{next: next, logger: config.Logger, timeout: timeout, msg: msg, arrived: arrived, contents: envelope.Open(arrived)}
 }
 
 // run calls the handler. The store may call it more than once.
@@ -89,24 +82,16 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 
 // call runs the handler within its timeout, and finds out whether it failed.
 func (d *delivery) call(ctx context.Context) ([]*message.Message, error) {
-	if d.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, d.timeout, errOverdue)
-		defer cancel()
-	}
-	d.reset(ctx)
-	d.dirty = true
-	wire.RemovePoisonMarks(d.msg.Metadata) // so that hiddenFailure sees only new ones
-
-	returned, err := d.next(d.msg)
-	switch {
-	case err == nil:
-		return returned, hiddenFailure(d.msg)
-	case errors.Is(context.Cause(ctx), errOverdue):
-		return nil, fmt.Errorf("%w of %v (%w): %w", errOverdue, d.timeout, ctx.Err(), err)
-	default:
+	returned, err := within(ctx, d.timeout, func(ctx context.Context) ([]*message.Message, error) {
+		d.reset(ctx)
+		d.dirty = true
+		wire.RemovePoisonMarks(d.msg.Metadata) // so that hiddenFailure sees only new ones
+		return d.next(d.msg)
+	})
+	if err != nil {
 		return nil, err
 	}
+	return returned, hiddenFailure(d.msg)
 }
 
 // reset puts the message back as it arrived, but for its context.

@@ -13,6 +13,7 @@ import (
 	"github.com/oncemill/oncemill/internal/grouping"
 	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/stored"
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 // maxFailureSize is how much of a permanent error's text is remembered.
@@ -30,6 +31,9 @@ const maxFailureSize = 16 << 10
 // calls get a permanent error with the same text, which wraps nothing, so return
 // what they must tell apart as a result. Any other error is not remembered, and
 // inside a message's handler none is, so that its dead letter can be replayed.
+//
+// In a SQL transaction, which holds a connection, fn has a minute unless ctx has a
+// deadline of its own. Under a lease it has as long as ctx lasts.
 //
 // Inside a message's handler, a key without a req.Retention outlasts the message's
 // queue, as the handler's own does: see [Config.Retention].
@@ -52,7 +56,11 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 		failure = nil
 		ctx = withKey(ctx, req.Key, branch)
 		defer lineage.Enter(ctx)()
-		value, err := fn(ctx)
+		timeout := NoTimeout
+		if txguard.InTransaction(ctx) {
+			timeout = defaultTimeout(ctx)
+		}
+		value, err := within(ctx, timeout, fn)
 		if err == nil {
 			var encoded []byte
 			if encoded, err = encodeValue(store, value); err == nil {

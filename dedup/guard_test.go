@@ -2,6 +2,7 @@ package dedup_test
 
 import (
 	"context"
+	"database/sql"
 	"sync"
 	"testing"
 
@@ -83,6 +84,10 @@ func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
 		store := db.Open(t, testdb.Options{})
 		f := &fixture{t: t, db: db, store: store}
 		leases := leasetest.SQL(t, testdb.New(t, testdb.SQLite))(dedup.LeaseConfig{})
+		var (
+			raw     *sql.Tx
+			charges int
+		)
 		steps := map[string]step{
 			"its own context":       func(_, own context.Context) error { return testdb.Write(own, "lost") },
 			"the handler's context": func(handler, _ context.Context) error { return testdb.Write(handler, "lost") },
@@ -95,6 +100,10 @@ func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
 			steps["a queued statement"] = func(handler, _ context.Context) error { pgxstore.Queue(handler, "DELETE FROM ledger"); return nil }
 		} else {
 			steps["the raw transaction"] = func(_, own context.Context) error { sqlstore.Tx(own).Unwrap(); return nil }
+			steps["a raw transaction from before"] = func(_, own context.Context) error {
+				_, err := raw.ExecContext(own, "UPDATE "+db.Table("processed_events")+" SET result = NULL")
+				return err
+			}
 		}
 		if db.Kind != testdb.SQLite {
 			outbox, err := sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{})
@@ -106,16 +115,28 @@ func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
 		handler := func(s step) message.HandlerFunc {
 			return middleware.Recoverer(f.middleware(dedup.Config{})(func(msg *message.Message) ([]*message.Message, error) {
 				ctx := msg.Context()
-				_, _ = dedup.Do(ctx, leases, payment, func(own context.Context) (bool, error) { return true, s(ctx, own) })
+				if tx, ok := sqlstore.TxFromContext(ctx); ok {
+					raw = tx.Unwrap()
+				}
+				_, err := dedup.Do(ctx, leases, payment, func(own context.Context) (bool, error) { charges++; return true, s(ctx, own) })
+				if err != nil {
+					return nil, err
+				}
 				return record(msg)
 			}))
 		}
 
 		for name, s := range steps {
-			for range 2 { // with the step's result kept, the second would commit
-				_, err := handler(s)(event("a"))
-				require.ErrorContains(t, err, "write after dedup.Do", name)
-			}
+			charges = 0
+			_, err := handler(s)(event("a"))
+			require.ErrorContains(t, err, "write after dedup.Do", name)
+
+			// Kept, the step's result would let this run commit. Freed, its key would let it charge.
+			_, err = handler(s)(event("a"))
+			require.ErrorIs(t, err, dedup.ErrHeld, name)
+			require.Equal(t, 1, charges, name)
+			_, err = leases.Settle(t.Context(), payment.Key, dedup.Settlement{})
+			require.NoError(t, err)
 		}
 		f.wantLedger()
 
@@ -124,6 +145,20 @@ func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
 		}), event("a"))
 		f.wantLedger("billing::a")
 	})
+}
+
+func TestNoStepRunsInATransactionThatIsRefusedAlready(t *testing.T) {
+	f, leases := newFixture(t, testdb.New(t, testdb.Pgx)), leasedOnSQLite(t, dedup.LeaseConfig{})
+	queuesAndCharges := func(msg *message.Message) ([]*message.Message, error) {
+		pgxstore.Queue(msg.Context(), "DELETE FROM ledger")
+		_, err := dedup.Do(msg.Context(), leases, payment, func(context.Context) (bool, error) {
+			t.Error("the step ran")
+			return true, nil
+		})
+		return nil, err
+	}
+	_, err := f.middleware(dedup.Config{})(buried(1, middleware.Retry{MaxRetries: 1}.Middleware(queuesAndCharges)))(event("a"))
+	require.ErrorContains(t, err, "Retry is inside")
 }
 
 func TestAnInnerTransactionCannotWriteToTheOuterOne(t *testing.T) {

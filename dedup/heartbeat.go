@@ -33,7 +33,7 @@ func (o *owner) whileRenewing(ctx context.Context, fn func(context.Context) (Res
 	defer stop()
 
 	var result Result
-	err := txguard.InLease(ctx, func(ctx context.Context) (err error) {
+	err := txguard.InLease(ctx, &o.guard, func(ctx context.Context) (err error) {
 		result, err = fn(ctx)
 		return err
 	})
@@ -77,8 +77,8 @@ func (o *owner) renew(ctx context.Context, expiry *time.Timer) error {
 	}
 }
 
-// interruptedError is that of a function whose lease was lost while it ran. It is
-// both errors, and unwraps to the function's so that its marks still count.
+// interruptedError is that of a function that lost its lease or ran out of time. It
+// is both errors, and unwraps to the function's so that its marks still count.
 type interruptedError struct{ cause, err error }
 
 func (e interruptedError) Error() string        { return e.cause.Error() + ": " + e.err.Error() }

@@ -41,6 +41,7 @@ type Leaser interface {
 	// lease without Hold, and returns a record with ProcessedAt. For a completed
 	// key it returns that record, as a Duplicate. It fails with [ErrInProgress]
 	// while another lease lasts, and with [ErrHeld] once that has lapsed with Hold.
+	// An owner may acquire its key again, to set Hold.
 	Acquire(ctx context.Context, lease Lease) (Record, error)
 
 	// Renew makes the lease end after its Duration, or at once if that is zero.

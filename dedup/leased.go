@@ -12,6 +12,7 @@ import (
 
 	"github.com/oncemill/oncemill/internal/grouping"
 	"github.com/oncemill/oncemill/internal/keylock"
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 const (
@@ -87,6 +88,9 @@ func (s *leased) Do(ctx context.Context, req Request, fn func(context.Context) (
 	}
 	if outer, ok := ctx.Value(ownerKey{s, req.Key}).(*owner); ok && !outer.ended.Load() {
 		return Record{}, errOwnLease
+	}
+	if err := txguard.RefusalAround(ctx); err != nil { // fn's result could not be kept
+		return Record{}, err
 	}
 	if err := grouping.Leave(ctx); err != nil { // or the group could cancel fn, with its outcome unknown
 		return Record{}, err

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 // owner takes one lease from acquiring to its end.
@@ -17,6 +19,7 @@ type owner struct {
 	// the lease cannot have started earlier.
 	acquiredAt time.Time
 
+	guard txguard.Guard
 	ended atomic.Bool
 }
 
@@ -123,6 +126,14 @@ func (o *owner) failed(ctx context.Context, err error) error {
 	if notApplied {
 		// The mark speaks for this function, not for one that called it.
 		err = effectError{error: err}
+	}
+	if !notApplied && !o.lease.Hold && o.guard.Refusal() != nil {
+		// Every run would be refused, each perhaps after its effect.
+		o.lease.Hold = true
+		_ = step(ctx, func(ctx context.Context) error {
+			_, err := o.store.leaser.Acquire(ctx, o.lease)
+			return err
+		})
 	}
 	if notApplied || !o.lease.Hold {
 		o.free(ctx)

@@ -27,7 +27,7 @@ func TestAHandlersTimeIsBounded(t *testing.T) {
 		{want: time.Minute},
 		{timeout: time.Second, outside: time.Hour, want: time.Second},
 		{outside: time.Hour, want: time.Hour},
-		{timeout: -1, want: 24 * time.Hour},
+		{timeout: dedup.NoTimeout, want: 24 * time.Hour},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := &fixture{t: t, store: direct{}}
@@ -44,7 +44,20 @@ func TestAHandlersTimeIsBounded(t *testing.T) {
 			start := time.Now()
 			_, err := handler(event("a"))
 			assert.Equal(t, c.want, time.Since(start))
-			assert.Equal(t, c.timeout >= 0, errors.Is(err, context.DeadlineExceeded))
+			assert.Equal(t, c.timeout != dedup.NoTimeout, errors.Is(err, context.DeadlineExceeded))
 		})
 	}
+}
+
+func TestDoBoundsOnlyAFunctionThatHoldsAConnection(t *testing.T) {
+	hasDeadline := func(store dedup.Store) bool {
+		bounded, err := dedup.Do(t.Context(), store, payment, func(ctx context.Context) (bool, error) {
+			_, bounded := ctx.Deadline()
+			return bounded, nil
+		})
+		assert.NoError(t, err)
+		return bounded
+	}
+	assert.True(t, hasDeadline(onSQLite(t).store))
+	assert.False(t, hasDeadline(leasedOnSQLite(t, dedup.LeaseConfig{})))
 }

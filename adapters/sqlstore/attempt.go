@@ -58,6 +58,15 @@ func (a *attempt) refusal() error {
 	}
 }
 
+// changes counts the rows that the transaction has written. The caller's context
+// must not interrupt that, which would cost the connection.
+func (a *attempt) changes(ctx context.Context) (rows int64, err error) {
+	ctx, cancel := txstore.Detach(ctx)
+	defer cancel()
+	err = a.session.tx.QueryRowContext(ctx, a.database.countChanges()).Scan(&rows)
+	return rows, err
+}
+
 // note records how a statement ended.
 func (a *attempt) note(err error) {
 	a.mu.Lock()

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"context"
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"reflect"
@@ -11,24 +12,26 @@ import (
 // release gives conn back to its pool, or closes it if cause has spoiled it.
 func release(conn *sql.Conn, cause error) {
 	if txstore.Spoils(cause) {
-		_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
+		_ = conn.Raw(func(driverConn any) error {
+			// Under stdlib.OpenDBFromPool, a bad connection only goes back to pgx's pool.
+			if pgConn := pgConnOf(driverConn); pgConn != nil {
+				ctx, cancel := txstore.Detach(context.Background())
+				defer cancel()
+				_ = pgConn.Close(ctx)
+			}
+			return sqldriver.ErrBadConn
+		})
 	}
 	_ = conn.Close() // it fails only if database/sql has dropped the connection already
 }
 
-// confirmed fails if conn has just committed without its standby.
-//
-// database/sql passes on no warnings, and this package must not import a driver, so
-// it reaches pgx's by reflection. With any other driver it finds nothing.
+// confirmed fails if conn has just committed without its standby. database/sql
+// passes on no warnings, so with any driver but pgx's it finds nothing.
 func confirmed(conn *sql.Conn) error {
 	var canceled bool
 	err := conn.Raw(func(driverConn any) error {
-		pgxConn := get(reflect.ValueOf(driverConn).MethodByName("Conn"))
-		if !pgxConn.IsValid() {
-			return nil
-		}
-		if pgConn := get(pgxConn.MethodByName("PgConn")); pgConn.IsValid() {
-			canceled = txstore.WaitWasCanceled(get(pgConn.MethodByName("Frontend")))
+		if pgConn := pgConnOf(driverConn); pgConn != nil {
+			canceled = txstore.WaitWasCanceled(get(reflect.ValueOf(pgConn), "Frontend"))
 		}
 		return nil
 	})
@@ -42,9 +45,26 @@ func confirmed(conn *sql.Conn) error {
 	}
 }
 
+type pgConn interface{ Close(context.Context) error }
+
+// pgConnOf returns the *pgconn.PgConn under a driver's connection, or nil. It takes
+// reflection, since this package must not import a driver.
+func pgConnOf(driverConn any) pgConn {
+	value := get(get(reflect.ValueOf(driverConn), "Conn"), "PgConn")
+	if !value.IsValid() {
+		return nil
+	}
+	conn, _ := reflect.TypeAssert[pgConn](value)
+	return conn
+}
+
 // get calls a method that takes nothing and returns a pointer. For any other, or for
 // nil, it returns the zero Value.
-func get(method reflect.Value) reflect.Value {
+func get(receiver reflect.Value, name string) reflect.Value {
+	if !receiver.IsValid() {
+		return reflect.Value{}
+	}
+	method := receiver.MethodByName(name)
 	if !method.IsValid() || method.Type().NumIn() != 0 || method.Type().NumOut() != 1 {
 		return reflect.Value{}
 	}

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"time"
@@ -21,6 +22,10 @@ type database interface {
 	// verify fails unless the session is still in the transaction that claimed
 	// the key, and that transaction can commit.
 	verify(ctx context.Context, s *session) error
+
+	// countChanges returns a query for a number that grows with each row that its
+	// transaction writes.
+	countChanges() string
 }
 
 // driver implements [txstore.Driver].
@@ -70,6 +75,10 @@ func (d driver) Begin(ctx context.Context, claim *txstore.Claim) (txstore.Attemp
 }
 
 // querier implements [txstore.Querier] on a *sql.DB, a *sql.Conn or a *sql.Tx.
+//
+// It trusts no success that comes after its context has ended. A driver such as
+// lib/pq has then sent a cancel, and PostgreSQL answers a commit whose wait for the
+// standby was canceled with success.
 type querier struct {
 	db interface {
 		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
@@ -79,7 +88,7 @@ type querier struct {
 
 func (q querier) Exec(ctx context.Context, s txstore.Statement) (int64, error) {
 	result, err := q.db.ExecContext(ctx, s.SQL, s.Args...)
-	if err != nil {
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return 0, err
 	}
 	return result.RowsAffected()
@@ -96,5 +105,5 @@ func (q querier) Query(ctx context.Context, s txstore.Statement, each func(txsto
 			return err
 		}
 	}
-	return rows.Err()
+	return cmp.Or(rows.Err(), ctx.Err())
 }

@@ -52,3 +52,7 @@ func (postgres) verify(ctx context.Context, s *session) error {
 	}
 	return nil
 }
+
+func (postgres) countChanges() string {
+	return "SELECT coalesce(sum(n_tup_ins + n_tup_upd + n_tup_del), 0)::bigint FROM pg_catalog.pg_stat_xact_user_tables"
+}

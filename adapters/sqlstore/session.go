@@ -57,6 +57,8 @@ func (s *session) commit(ctx context.Context) error {
 	}
 	err := s.tx.Commit()
 	switch {
+	case err == nil && ctx.Err() != nil: // see querier
+		return txstore.OutcomeUnknown(ctx.Err())
 	case err == nil:
 		return confirmed(s.conn)
 	case txstore.IsRefusal(err):

@@ -125,6 +125,8 @@ func (*sqlite) verify(ctx context.Context, s *session) error {
 	return nil
 }
 
+func (*sqlite) countChanges() string { return "SELECT total_changes()" }
+
 // whileBusy repeats try while another connection has the lock that it needs.
 // SQLite's own busy handler backs off to 100 ms, and so starves behind a
 // process that takes the lock again as soon as it has committed.

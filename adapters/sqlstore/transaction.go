@@ -53,6 +53,7 @@ func (t *Transaction) QueryContext(ctx context.Context, query string, args ...an
 
 // PrepareContext is like [sql.Tx.PrepareContext].
 func (t *Transaction) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+	t.attempt.guard.Watch(t.attempt.changes)
 	return guarded(ctx, t, query, func(raw *sql.Tx) (*sql.Stmt, error) { return raw.PrepareContext(ctx, query) })
 }
 
@@ -115,6 +116,7 @@ func (t *Transaction) Rollback() error {
 // Ending it is outside the guarantee, and fails the message.
 func (t *Transaction) Unwrap() *sql.Tx {
 	t.attempt.guard.Expose()
+	t.attempt.guard.Watch(t.attempt.changes)
 	return t.attempt.session.tx
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -17,10 +16,6 @@ import (
 )
 
 const defaultMaxBytes = 1 << 20
-
-// NoTimeout is the [Config.Timeout] that lets a handler run for as long as its
-// client waits, holding its key and its connection to the store.
-const NoTimeout time.Duration = math.MaxInt64
 
 // Config configures [Middleware]. Consumer and Scope are required.
 type Config struct {
@@ -57,7 +52,7 @@ type Config struct {
 	// Timeout ends the context of a call to the handler. Its writes then roll back,
 	// its key is freed and the client gets 503. Only a success that no rollback
 	// could undo, as on a leased store, is kept however late. The default is one
-	// minute. See [NoTimeout].
+	// minute. See [dedup.NoTimeout].
 	Timeout time.Duration
 
 	// Grace is how long a handler may go on after its client has hung up, before

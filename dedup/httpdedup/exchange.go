@@ -185,7 +185,7 @@ func (x *exchange) handlerContext(ctx context.Context, again bool) (context.Cont
 	if again {
 		ctx = x.request.rewind(ctx)
 	}
-	if x.config.Timeout == NoTimeout {
+	if x.config.Timeout == dedup.NoTimeout {
 		return ctx, func() {}
 	}
 

@@ -55,7 +55,7 @@ func TestHandlerHasAMinuteByDefault(t *testing.T) {
 func TestNoTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := onLeases(t, nil)
-		f.config.Timeout = httpdedup.NoTimeout
+		f.config.Timeout = dedup.NoTimeout
 		took, status := f.timeHandler(waitForADay)
 		require.Equal(t, 24*time.Hour, took)
 		require.Equal(t, http.StatusOK, status)

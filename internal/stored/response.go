@@ -31,7 +31,8 @@ type Edit struct {
 // Op is the kind of an Edit.
 type Op string
 
-// The kinds. Only Add and AddTrailer have a value.
+// The kinds. Only Add and AddTrailer use their value, so httpdedup can keep a
+// request's digest in that of a Delete.
 const (
 	Add        Op = "+"
 	Delete     Op = "-"

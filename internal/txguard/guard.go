@@ -17,6 +17,8 @@ var ErrNested = errors.New("oncemill: a function under a lease, or under another
 // Guard watches one run of a function under a key. The zero value is ready.
 type Guard struct {
 	outer   *Guard
+	leased  bool
+	raw     atomic.Pointer[rawTransaction]
 	refusal atomic.Pointer[error]
 }
 
@@ -44,10 +46,12 @@ func (g *Guard) Admit(ctx context.Context, sql string) error {
 		err = ErrNested
 	}
 	if err != nil {
-		g.refusal.CompareAndSwap(nil, new(err))
+		g.refuse(err)
 	}
 	return err
 }
+
+func (g *Guard) refuse(err error) { g.refusal.CompareAndSwap(nil, &err) }
 
 // Expose is Admit for a caller that gets the raw transaction and no error.
 func (g *Guard) Expose() { _ = g.Admit(context.Background(), "") }
@@ -68,11 +72,24 @@ func (g *Guard) Refusal() error {
 	return nil
 }
 
-// InLease runs a lease's function, and fails if its result may not be kept.
-func InLease(ctx context.Context, fn func(context.Context) error) error {
-	var g Guard
-	if err := fn(g.Context(ctx)); err != nil {
+// RefusalAround returns the [Guard.Refusal] of the function that ctx belongs to.
+func RefusalAround(ctx context.Context) error { return innermost(ctx).Refusal() }
+
+// InTransaction reports whether ctx belongs to a function whose own key is claimed
+// in a transaction.
+func InTransaction(ctx context.Context) bool {
+	g := innermost(ctx)
+	return g != nil && !g.leased
+}
+
+// InLease runs a lease's function under g, and fails if its result may not be kept.
+func InLease(ctx context.Context, g *Guard, fn func(context.Context) error) error {
+	g.leased = true
+	ctx = g.Context(ctx)
+	look := g.outer.watchRaw(ctx)
+	if err := fn(ctx); err != nil {
 		return err
 	}
+	look()
 	return g.Refusal()
 }

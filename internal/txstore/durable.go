@@ -47,7 +47,7 @@ func (s *Store) confirming(table string) string {
 // confirmingIfAllowed is confirming for a lookup, which a role that cannot write may
 // make too. Such a role cannot close a letter over what it finds.
 func (s *Store) confirmingIfAllowed(table string) string {
-	if s.fitness() < fitToClaim {
+	if found := s.fitness(); found != unfit && found < fitToClaim { // another call may have just failed
 		return "false"
 	}
 	return s.confirming(table)

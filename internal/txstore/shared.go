@@ -61,9 +61,6 @@ func (s *Store) Share(sharer Sharer, maxGroup int) {
 // MaxGroup is how many calls may share a transaction.
 func (s *Store) MaxGroup() int { return max(s.maxGroup, 1) }
 
-// SpareConnection does nothing: every store leaves a connection free.
-func (s *Store) SpareConnection() {}
-
 // Appetite is how many calls of one consumer a store with group commit can put to
 // use at the moment.
 func (s *Store) Appetite(consumer string) int { return s.groups.Appetite(consumer) }
