@@ -12,10 +12,13 @@ import (
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 var (
 	errCrashed = dedup.Permanent(errors.New("consumer: the process died while this message ran alone"))
+
+	errLateSuccess = errors.New("it returned nil, but may have been cut short")
 
 	errFollowUps = dedup.Permanent(errors.New("consumer: the event was processed by a handler that returned follow-up messages, " +
 		"which a Worker cannot publish: replay it to a router that can, or discard it"))
@@ -131,6 +134,9 @@ func (r *runner) call(handle message.NoPublishHandlerFunc, msg *message.Message)
 	}()
 
 	err := guard(func() error { return handle(msg) })
+	if err == nil && txguard.InTransaction(ctx) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = errLateSuccess
+	}
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		// With the cause wrapped, the store does not take the connection that
 		// was closed to interrupt a statement for an outage.

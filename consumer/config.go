@@ -43,11 +43,11 @@ type Config struct {
 	DrainTimeout time.Duration
 
 	// Letters holds dead letters and counts failed attempts. The default is the
-	// store of keys, if that is a [LetterStore]. A Worker without one nacks
-	// every failure, and leaves giving up to the broker.
+	// store of keys, if that is a [LetterStore]. With any other, set this or NoParking.
 	Letters LetterStore
 
-	// NoParking makes a Worker go without a letter store.
+	// NoParking makes a Worker go without a letter store. It nacks every failure, and
+	// leaves giving up to the broker.
 	NoParking bool
 
 	// Logger defaults to [slog.Default].
@@ -75,6 +75,10 @@ func (c Config) withDefaults(store dedup.Store) Config {
 }
 
 func (c Config) validate() error {
+	if !c.NoParking && c.Letters == nil {
+		return errors.New("the store cannot hold dead letters, so a failing message would be retried until the broker dropped it: " +
+			"set Letters, or NoParking if the broker has a dead-letter queue; a wrapper must embed the concrete store")
+	}
 	if c.NoParking && c.Letters != nil {
 		return errors.New("Letters and NoParking are both set") //nolint:staticcheck // it starts with a field's name
 	}

@@ -61,6 +61,9 @@ type Handler struct {
 }
 
 func (h Handler) withDefaults(config Config) Handler {
+	if h.Mismatch == 0 || h.Mismatch == dedup.MismatchPark {
+		h.Mismatch = dedup.MismatchFail // the Worker parks it, in its own store of letters
+	}
 	h.Concurrency = min(cmp.Or(h.Concurrency, config.Concurrency), config.Concurrency)
 	h.Timeout = cmp.Or(h.Timeout, time.Minute)
 	h.Retry = h.Retry.withDefaults()

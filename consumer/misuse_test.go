@@ -1,7 +1,9 @@
 package consumer_test
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
@@ -31,6 +33,19 @@ func TestRetryInsideAHandlerCommitsNothing(t *testing.T) {
 	require.True(t, line.Deliver(t, testworker.Event("a")))
 	assert.Empty(t, db.Ledger(t))
 	assert.Contains(t, onlyLetter(t, store).LastError, "Retry is inside")
+}
+
+func TestAnOverdueSuccessCommitsNothing(t *testing.T) {
+	db, store := newStore(t, testdb.SQLite)
+	line := testworker.NewLine()
+	testworker.Start(t, store, consumer.Config{}, consumer.Handler{Subscriber: line, Timeout: time.Millisecond, Handle: func(msg *message.Message) error {
+		err := testdb.Write(context.WithoutCancel(msg.Context()), "the debit, without its credit")
+		<-msg.Context().Done()
+		return err
+	}})
+
+	assert.False(t, line.Deliver(t, testworker.Event("a")))
+	assert.Empty(t, db.Ledger(t))
 }
 
 func TestOnlyTheWorkerParksItsMessages(t *testing.T) {

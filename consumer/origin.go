@@ -12,13 +12,7 @@ import (
 	"github.com/oncemill/oncemill/internal/origin"
 )
 
-const (
-	// longestKept is assumed of a broker that fails to say how long it keeps messages.
-	// It is Pub/Sub's maximum.
-	longestKept = 31 * 24 * time.Hour
-
-	askTimeout = 30 * time.Second
-)
+const askTimeout = 30 * time.Second
 
 // checkQueues refuses two handlers on one topic of a subscriber that lends each
 // message to one reader, as one that can delay it does. oncemill's own subscribers
@@ -45,7 +39,7 @@ func (r *runner) learnQueue(opened origin.Queue) error {
 		ctx, cancel := context.WithTimeout(r.active, askTimeout)
 		defer cancel()
 		if r.queue.Keeps, r.queue.Guess = reporter.Retention(ctx, r.Topic); r.queue.Guess != nil {
-			r.queue.Keeps = longestKept
+			r.queue.Keeps = origin.PubSubKeeps
 		}
 	}
 	if r.AllowShortRetention {

@@ -194,10 +194,25 @@ func (r *runner) runLetter(ctx context.Context, l *letters.Letter, key dedup.Key
 	case r.interrupted(err), errors.Is(err, dedup.ErrInProgress):
 		return err
 	case !ran && errors.Is(err, dedup.ErrMismatch):
-		return r.letters.LeaveOpen(ctx, l.ID, letters.Conflict, "", r.actor(), "")
+		return r.metConflict(ctx, l, key)
 	default:
 		return r.replayFailed(ctx, l, err)
 	}
+}
+
+// metConflict goes on past a new key that an event of another type has taken.
+func (r *runner) metConflict(ctx context.Context, l *letters.Letter, key dedup.Key) (err error) {
+	if keys, ok := r.store.(dedup.Inspector); ok && key != l.Key {
+		bounded, cancel := context.WithTimeout(ctx, txstore.Timeout)
+		defer cancel()
+		if key.ID, err = l.NextID(bounded, keys, guarded(r.Compare), key); err != nil {
+			return err
+		}
+		if key.ID != "" {
+			return r.runLetter(ctx, l, key)
+		}
+	}
+	return r.letters.LeaveOpen(ctx, l.ID, letters.Conflict, "", r.actor(), "")
 }
 
 // messageToReplay shows a new key to middleware inside the handler, which would

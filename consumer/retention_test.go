@@ -158,6 +158,16 @@ func TestKeysOutlastAnotherBrokerThatReports(t *testing.T) {
 	}
 }
 
+func TestKeysOutlastAnyQueueOfAnotherSubscriber(t *testing.T) {
+	for want, googleID := range map[time.Duration]string{15 * day: "", 32 * day: "17"} {
+		store, line, msg := make(briefStore), testworker.NewLine(), testworker.Event("a")
+		msg.Metadata.Set("_watermill_message_google_message_id", googleID)
+		testworker.Start(t, store, consumer.Config{}, consumer.Handler{Subscriber: line})
+		line.Send(t, msg, consumer.Delivery{})
+		require.Equal(t, want, testworker.Receive(t, store))
+	}
+}
+
 func TestTheBareMiddlewaresKeysOutlastTheBroker(t *testing.T) {
 	t.Parallel()
 	start := func(config dedup.Config) (briefStore, <-chan error) {

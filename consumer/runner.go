@@ -49,29 +49,16 @@ func newRunner(w *Worker, h Handler) (*runner, error) {
 	}
 
 	var err error
-	keys := withoutParker(w.store)
-	if r.once, err = dedup.Middleware(keys, r.rule); err != nil {
+	if r.once, err = dedup.Middleware(w.store, r.rule); err != nil {
 		return nil, err
 	}
-	if r.replays, err = newReplayChains(keys, r.rule); err != nil {
+	if r.replays, err = newReplayChains(w.store, r.rule); err != nil {
 		return nil, err
 	}
 	for _, chain := range []*message.HandlerMiddleware{&r.once, &r.replays.scoped, &r.replays.unscoped} {
 		*chain = r.fromQueue(*chain)
 	}
 	return r, nil
-}
-
-// withoutParker has the middleware return every failure. The Worker does its own
-// parking, in [Config.Letters] and with a count of attempts.
-func withoutParker(store dedup.Store) dedup.Store {
-	if defaulter, ok := store.(dedup.RetentionDefaulter); ok {
-		return struct {
-			dedup.Store
-			dedup.RetentionDefaulter
-		}{store, defaulter}
-	}
-	return struct{ dedup.Store }{store}
 }
 
 // admit waits until a message or letter of this size may start. The caller then

@@ -9,10 +9,6 @@ import (
 
 // warnAboutSettings reports what loses no message, but is likely to be regretted.
 func (w *Worker) warnAboutSettings(ctx context.Context) {
-	if w.letters == nil && !w.config.NoParking {
-		w.config.Logger.WarnContext(ctx, "oncemill: the store cannot hold dead letters, so a failing message is retried until the broker gives up; "+
-			"set Config.Letters, or NoParking if that is meant")
-	}
 	_, leased := w.store.(dedup.Settler) // its handlers hold no connection
 	for _, r := range w.runners {
 		if !leased {

@@ -222,14 +222,12 @@ func TestATimeoutPastIdleTimeoutIsReported(t *testing.T) {
 
 	testworker.Until(t, "the warning", func() bool { return strings.Contains(log.String(), "consumer=billing timeout=1h0m0s") })
 	assert.Equal(t, 1, strings.Count(log.String(), "IdleTimeout"))
-	assert.NotContains(t, log.String(), "cannot hold dead letters")
 }
 
-func TestAWrapperThatHidesTheLettersIsReported(t *testing.T) {
+func TestAStoreWithoutLettersIsRefused(t *testing.T) {
 	_, store := newStore(t, testdb.SQLite)
-	var log testlog.Log
-	testworker.Start(t, struct{ dedup.Store }{store}, consumer.Config{Logger: log.Logger()}, consumer.Handler{})
-	testworker.Until(t, "the warning", func() bool { return strings.Contains(log.String(), "cannot hold dead letters") })
+	_, err := consumer.New(struct{ dedup.Store }{store}, consumer.Config{})
+	require.ErrorContains(t, err, "set Letters, or NoParking")
 }
 
 func TestOutcomesAreCountedAndNoPayloadIsLogged(t *testing.T) {

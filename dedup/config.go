@@ -39,8 +39,8 @@ type Config struct {
 
 	// Retention is how long keys are kept. It must outlast the broker's
 	// redeliveries and the producer's resends. The default is the store's, which is
-	// 15 days in SQL. Under oncemill's subscribers it is at least a day more than the
-	// broker keeps messages.
+	// 15 days in SQL, or a day more than the broker keeps messages if that is longer.
+	// Unless the subscriber says how long that is, the broker's maximum is assumed.
 	Retention time.Duration
 
 	// AllowShortRetention accepts a Retention that is shorter than the time for which

@@ -27,23 +27,19 @@ type delivery struct {
 	key       Key
 	branch    string // see branchFor
 
-	// msg is the handler's to change. arrived is a copy that it never sees, so
-	// that a rolled-back run leaves no trace for the next run, or for middleware
+	// Each run of the handler gets a copy of msg. So it cannot ack before the commit,
+	// and a rolled-back run leaves no trace for the next run, or for middleware
 	// further out that retries or parks the message.
 	msg      *message.Message
-	arrived  *message.Message
+	handled  *message.Message // the latest run's
 	contents envelope.Contents
-	dirty    bool
 
 	followUps []*message.Message
 }
 
 func newDelivery(next message.HandlerFunc, msg *message.Message, config Config) *delivery {
-	arrived := &message.Message{}
-	copyInto(arrived, msg)
-	arrived.SetContext(msg.Context())
 	timeout := cmp.Or(config.Timeout, defaultTimeout(msg.Context()))
-	return &delivery{next: next, logger: config.Logger, timeout: timeout, msg: msg, arrived: arrived, contents: envelope.Open(arrived)}
+	return &delivery{next: next, logger: config.Logger, timeout: timeout, msg: msg, contents: envelope.Open(msg)}
 }
 
 // run calls the handler. The store may call it more than once.
@@ -53,7 +49,7 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 		Scope:    d.key.Scope,
 		ID:       d.key.ID,
 		Branch:   d.branch,
-		Message:  d.arrived,
+		Message:  &message.Message{UUID: d.msg.UUID, Metadata: d.msg.Metadata, Payload: d.msg.Payload},
 		Contents: d.contents,
 
 		Replayable: true,
@@ -66,7 +62,7 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 
-	d.msg.SetContext(d.arrived.Context()) // the handler may have returned msg itself
+	d.handled.SetContext(d.msg.Context()) // the handler may have returned it
 	d.followUps = nil
 	for i, msg := range returned {
 		if msg == nil {
@@ -83,35 +79,23 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 // call runs the handler within its timeout, and finds out whether it failed.
 func (d *delivery) call(ctx context.Context) ([]*message.Message, error) {
 	returned, err := within(ctx, d.timeout, func(ctx context.Context) ([]*message.Message, error) {
-		d.reset(ctx)
-		d.dirty = true
-		wire.RemovePoisonMarks(d.msg.Metadata) // so that hiddenFailure sees only new ones
-		return d.next(d.msg)
+		d.handled = d.copy(ctx)
+		wire.RemovePoisonMarks(d.handled.Metadata) // so that hiddenFailure sees only new ones
+		return d.next(d.handled)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return returned, hiddenFailure(d.msg)
+	return returned, hiddenFailure(d.handled)
 }
 
-// reset puts the message back as it arrived, but for its context.
-func (d *delivery) reset(ctx context.Context) {
-	if d.dirty {
-		copyInto(d.msg, d.arrived)
-		d.dirty = false
-	}
-	d.msg.SetContext(ctx)
+func (d *delivery) copy(ctx context.Context) *message.Message {
+	msg := message.NewMessageWithContext(ctx, d.msg.UUID, bytes.Clone(d.msg.Payload))
+	maps.Copy(msg.Metadata, d.msg.Metadata)
+	return msg
 }
 
-// finish hands the message back. The handler's changes to it stay only if its
-// work was committed.
-func (d *delivery) finish(committed bool) {
-	if committed {
-		d.dirty = false
-	}
-	d.reset(d.arrived.Context())
-}
-
-func copyInto(dst, src *message.Message) {
-	dst.UUID, dst.Metadata, dst.Payload = src.UUID, maps.Clone(src.Metadata), bytes.Clone(src.Payload)
+// keepChanges shows middleware further out what the handler did to its message.
+func (d *delivery) keepChanges() {
+	d.msg.UUID, d.msg.Metadata, d.msg.Payload = d.handled.UUID, d.handled.Metadata, d.handled.Payload
 }

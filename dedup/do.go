@@ -48,10 +48,12 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 	if store == nil {
 		return none, errors.New("dedup: the store is nil")
 	}
-	req.Retention = cmp.Or(req.Retention, defaultRetention(ctx, store))
 	branch := branchFor(ctx, req.Key)
 	outer, inside := lineage.FromContext(ctx)
 	replayable := inside && outer.Replayable
+	if replayable {
+		req.Retention = cmp.Or(req.Retention, defaultRetention(ctx, store, outer.Message))
+	}
 	record, err := store.Do(ctx, req, func(ctx context.Context) (Result, error) {
 		failure = nil
 		ctx = withKey(ctx, req.Key, branch)

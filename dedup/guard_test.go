@@ -147,6 +147,21 @@ func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
 	})
 }
 
+func TestAHandlerCannotCommitHalfOfItsWork(t *testing.T) {
+	testdb.Each(t, testdb.All, func(t *testing.T, db *testdb.DB) {
+		f := newFixture(t, db)
+		once := f.middleware(dedup.Config{})
+		_, err := once(func(msg *message.Message) ([]*message.Message, error) {
+			_ = testdb.Write(msg.Context(), "half")
+			_ = testdb.Run(msg.Context(), "COMMIT")
+			return nil, nil
+		})(event("a"))
+		require.ErrorContains(t, err, "sent COMMIT")
+		f.deliver(once(record), event("a"))
+		f.wantLedger("billing::a")
+	})
+}
+
 func TestNoStepRunsInATransactionThatIsRefusedAlready(t *testing.T) {
 	f, leases := newFixture(t, testdb.New(t, testdb.Pgx)), leasedOnSQLite(t, dedup.LeaseConfig{})
 	queuesAndCharges := func(msg *message.Message) ([]*message.Message, error) {

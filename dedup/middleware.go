@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ import (
 // Add it last, so that it is innermost. Middleware that hides a failure, such
 // as Retry, PoisonQueue or IgnoreErrors, must be outside it: from inside, it
 // would make half-done work look like a success, so nothing commits.
+//
+// The handler gets a copy of the message, whose Ack does nothing.
 //
 // Messages that the handler returns are kept with the key, and a duplicate
 // returns them again, so none is lost when publishing fails after the commit.
@@ -74,7 +77,6 @@ func (m *middleware) handle(next message.HandlerFunc, msg *message.Message) ([]*
 		if closed(msg.Acked()) {
 			m.ackedEarly(ctx, d, outcome, cause)
 		}
-		d.finish(outcome == telemetry.Processed)
 		d.telemetry.End(ctx, outcome)
 	}()
 	var followUps []*message.Message
@@ -83,7 +85,7 @@ func (m *middleware) handle(next message.HandlerFunc, msg *message.Message) ([]*
 }
 
 func (m *middleware) process(ctx context.Context, d *delivery) ([]*message.Message, telemetry.Outcome, error) {
-	ctx, retention, err := m.admit(ctx, d.key.Consumer)
+	ctx, err := m.admit(ctx, d.key.Consumer)
 	if err != nil {
 		return nil, telemetry.Failed, err
 	}
@@ -96,7 +98,7 @@ func (m *middleware) process(ctx context.Context, d *delivery) ([]*message.Messa
 	req := Request{
 		Key:         d.key,
 		Fingerprint: fingerprint.Bytes(),
-		Retention:   retention,
+		Retention:   cmp.Or(m.config.Retention, defaultRetention(ctx, m.store, d.msg)),
 		Wait:        m.config.Wait,
 	}
 	if m.config.Entity != nil {
@@ -108,13 +110,14 @@ func (m *middleware) process(ctx context.Context, d *delivery) ([]*message.Messa
 	switch {
 	case errors.Is(err, errPoisoned):
 		d.logger.ErrorContext(ctx, poisonReport, "key", d.key)
-		d.dirty = false // the marks stay, so that another store's middleware further out rolls back too
+		d.keepChanges() // the marks stay, so that another store's middleware further out rolls back too
 		return nil, telemetry.Failed, nil
 	case err != nil:
 		return nil, telemetry.Failed, err
 	case record.Duplicate:
 		return m.duplicate(ctx, d, fingerprint, record)
 	default:
+		d.keepChanges()
 		return d.followUps, telemetry.Processed, nil
 	}
 }
@@ -141,8 +144,7 @@ func (m *middleware) duplicate(ctx context.Context, d *delivery, fingerprint ide
 		d.logger.InfoContext(ctx, "oncemill: skipped a duplicate", "key", d.key, "processed_at", record.ProcessedAt)
 	}
 	if m.config.OnDuplicate != nil {
-		d.reset(ctx)
-		m.config.OnDuplicate(d.msg, Duplicate{Key: d.key, ProcessedAt: record.ProcessedAt, Mismatch: mismatch})
+		m.config.OnDuplicate(d.copy(ctx), Duplicate{Key: d.key, ProcessedAt: record.ProcessedAt, Mismatch: mismatch})
 	}
 	return followUps, outcome, nil
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
 	"github.com/oncemill/oncemill/internal/telemetry"
 )
 
@@ -58,10 +56,7 @@ func (m *middleware) mismatch(ctx context.Context, d *delivery, record Record) e
 
 // park does not wrap cause, which is permanent where a failure to park is not.
 func (m *middleware) park(ctx context.Context, d *delivery, cause error) error {
-	msg := &message.Message{}
-	copyInto(msg, d.arrived)
-	msg.SetContext(d.arrived.Context())
-	letter, err := m.parker.Park(ctx, d.key, msg, cause)
+	letter, err := m.parker.Park(ctx, d.key, d.copy(d.msg.Context()), cause)
 	if err != nil {
 		return fmt.Errorf("dedup: storing a dead letter: %w", err)
 	}

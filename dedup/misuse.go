@@ -17,7 +17,7 @@ const (
 		"Add PoisonQueue before dedup.Middleware, so that it is outside"
 
 	earlyAckReport = "oncemill: the message was acked before its commit, so a crash or an outage LOSES the event. " +
-		"Remove InstantAck and any call of msg.Ack: the router acks after dedup.Middleware has returned"
+		"Remove InstantAck, or whatever else acks further out: the router acks after dedup.Middleware has returned"
 )
 
 var (

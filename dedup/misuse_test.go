@@ -71,27 +71,28 @@ func TestEarlyAckIsReportedWhenTheEventIsLost(t *testing.T) {
 	t.Run("panic", func(t *testing.T) {
 		f := onSQLite(t)
 		require.Panics(t, func() {
-			_, _ = f.middleware(dedup.Config{})(func(msg *message.Message) ([]*message.Message, error) {
-				msg.Ack()
+			_, _ = middleware.InstantAck(f.middleware(dedup.Config{})(func(*message.Message) ([]*message.Message, error) {
 				panic("boom")
-			})(event("a"))
+			}))(event("a"))
 		})
 		require.Regexp(t, report, f.log.String())
 	})
 }
 
 func TestAckBeforeTheCommitIsReported(t *testing.T) {
-	for name, chain := range map[string]func(message.HandlerMiddleware) message.HandlerFunc{
-		"InstantAck outside": func(once message.HandlerMiddleware) message.HandlerFunc { return middleware.InstantAck(once(record)) },
-		"InstantAck inside":  func(once message.HandlerMiddleware) message.HandlerFunc { return once(middleware.InstantAck(record)) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := onSQLite(t)
-			f.deliver(chain(f.middleware(dedup.Config{})), event("a"))
-			require.Regexp(t, "level=ERROR .*acked before its commit.*Remove InstantAck", f.log.String())
-			f.wantLedger("billing::a") // no redelivery will come, so this is its one chance
-		})
-	}
+	f := onSQLite(t)
+	f.deliver(middleware.InstantAck(f.middleware(dedup.Config{})(record)), event("a"))
+	require.Regexp(t, "level=ERROR .*acked before its commit.*Remove InstantAck", f.log.String())
+	f.wantLedger("billing::a") // no redelivery will come, so this is its one chance
+}
+
+func TestAnAckFurtherInDoesNotReachTheBroker(t *testing.T) {
+	f, msg := onSQLite(t), event("a")
+	_, err := f.middleware(dedup.Config{})(middleware.InstantAck(func(*message.Message) ([]*message.Message, error) {
+		return nil, errDeclined
+	}))(msg)
+	require.ErrorIs(t, err, errDeclined)
+	require.True(t, msg.Nack(), "it was acked")
 }
 
 func TestAFailureAfterAnEarlyAckIsParked(t *testing.T) {
@@ -99,11 +100,10 @@ func TestAFailureAfterAnEarlyAckIsParked(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	msg := event("a")
 	msg.SetContext(ctx)
-	_, err := f.middleware(dedup.Config{})(func(msg *message.Message) ([]*message.Message, error) {
-		msg.Ack()
-		cancel() // as a subscriber does
+	_, err := middleware.InstantAck(f.middleware(dedup.Config{})(func(msg *message.Message) ([]*message.Message, error) {
+		cancel() // as a subscriber does after an ack
 		return record(msg)
-	})(msg)
+	}))(msg)
 	require.ErrorIs(t, err, context.Canceled)
 
 	letters := f.letters()

@@ -1,7 +1,6 @@
 package dedup
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -12,12 +11,11 @@ import (
 	"github.com/oncemill/oncemill/internal/origin"
 )
 
-// defaultRetention outlasts the queue of the message that ctx belongs to. If that is
-// unknown it is zero, which leaves it to the store.
-func defaultRetention(ctx context.Context, store Store) time.Duration {
-	queue, known := origin.FromContext(ctx)
-	if !known {
-		return 0
+// defaultRetention outlasts the queue of msg, the message that ctx belongs to.
+func defaultRetention(ctx context.Context, store Store, msg *message.Message) time.Duration {
+	queue := origin.Assumed(msg)
+	if reader, known := origin.FromContext(ctx); known {
+		queue = reader.Queue
 	}
 	if store, ok := store.(RetentionDefaulter); ok {
 		return queue.Outlast(store.DefaultRetention())
@@ -26,21 +24,21 @@ func defaultRetention(ctx context.Context, store Store) time.Duration {
 }
 
 // admit applies what the subscriber has said of a message's queue. It returns the context
-// and the retention for the claim, or why the consumer must not take this queue's messages.
-func (m *middleware) admit(ctx context.Context, consumer string) (context.Context, time.Duration, error) {
+// for the claim, or why the consumer must not take this queue's messages.
+func (m *middleware) admit(ctx context.Context, consumer string) (context.Context, error) {
 	queue, known := origin.FromContext(ctx)
 	if !known {
-		return ctx, m.config.Retention, nil
+		return ctx, nil
 	}
 	err := queue.Serve(message.HandlerNameFromCtx(ctx), consumer)
 	if err == nil && !m.config.AllowShortRetention {
 		err = queue.CheckRetention(m.config.Retention)
 	}
 	if err != nil {
-		return ctx, 0, fmt.Errorf("dedup: %w", err)
+		return ctx, fmt.Errorf("dedup: %w", err)
 	}
 	if m.config.Key != nil {
 		ctx = lineage.WithKeyRule(ctx, m.config.Key, m.config.Scope)
 	}
-	return ctx, cmp.Or(m.config.Retention, defaultRetention(ctx, m.store)), nil
+	return ctx, nil
 }

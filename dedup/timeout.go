@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 // NoTimeout is the Timeout that lets a handler hold its key, and its connection to
@@ -22,7 +24,8 @@ func defaultTimeout(ctx context.Context) time.Duration {
 	return time.Minute
 }
 
-// within calls fn with a context that ends after timeout.
+// within calls fn with a context that ends after timeout. A success after that may
+// be half done, so it is a failure where it can be rolled back.
 func within[T any](ctx context.Context, timeout time.Duration, fn func(context.Context) (T, error)) (T, error) {
 	if timeout == NoTimeout {
 		return fn(ctx)
@@ -30,8 +33,15 @@ func within[T any](ctx context.Context, timeout time.Duration, fn func(context.C
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errOverdue)
 	defer cancel()
 	value, err := fn(ctx)
-	if err != nil && errors.Is(context.Cause(ctx), errOverdue) {
-		err = interruptedError{fmt.Errorf("%w of %v (%w)", errOverdue, timeout, ctx.Err()), err}
+	if !errors.Is(context.Cause(ctx), errOverdue) {
+		return value, err
 	}
-	return value, err
+	switch overdue := fmt.Errorf("%w of %v (%w)", errOverdue, timeout, ctx.Err()); {
+	case err != nil:
+		return value, interruptedError{overdue, err}
+	case txguard.InTransaction(ctx):
+		return value, overdue
+	default:
+		return value, nil
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/testdb"
 )
 
 // direct is a store that keeps nothing.
@@ -58,6 +59,17 @@ func TestDoBoundsOnlyAFunctionThatHoldsAConnection(t *testing.T) {
 		assert.NoError(t, err)
 		return bounded
 	}
-	assert.True(t, hasDeadline(onSQLite(t).store))
+	assert.True(t, hasDeadline(testdb.New(t, testdb.SQLite).Open(t, testdb.Options{})))
 	assert.False(t, hasDeadline(leasedOnSQLite(t, dedup.LeaseConfig{})))
+}
+
+func TestAnOverdueSuccessIsRolledBack(t *testing.T) {
+	f := onSQLite(t)
+	_, err := f.middleware(dedup.Config{Timeout: time.Millisecond})(func(msg *message.Message) ([]*message.Message, error) {
+		assert.NoError(t, testdb.Write(context.WithoutCancel(msg.Context()), "the debit, without its credit"))
+		<-msg.Context().Done()
+		return nil, nil
+	})(event("a"))
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	f.wantLedger()
 }

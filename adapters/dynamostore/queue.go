@@ -15,6 +15,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 // maxWrites leaves one of a transaction's 100 for the key.
@@ -27,12 +28,15 @@ const maxWrites = 99
 //
 // DynamoDB allows a handler 99 writes of 4 MB in all, and one to each item.
 //
-// Queue panics if ctx is not a handler's. Once the handler has returned, it logs an
-// error and drops the writes.
+// Queue panics if ctx is not a handler's, and inside the function of another store's
+// key. Once the handler has returned, it logs an error and drops the writes.
 func Queue(ctx context.Context, writes ...types.TransactWriteItem) {
 	q, ok := ctx.Value(queueKey{}).(*queue)
 	if !ok {
 		panic("dynamostore: the context has no lease: pass msg.Context(), in a handler under dedup.Middleware with this store")
+	}
+	if err := q.guard.Admit(ctx, ""); errors.Is(err, txguard.ErrNested) {
+		panic(err) // any other refusal fails the handler when it returns
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -47,6 +51,7 @@ type queueKey struct{}
 
 type queue struct {
 	logger *slog.Logger
+	guard  txguard.Guard
 
 	mu     sync.Mutex
 	writes []types.TransactWriteItem

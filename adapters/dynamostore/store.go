@@ -23,6 +23,7 @@ import (
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/expiry"
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 // Config configures [New]. The zero value works.
@@ -70,9 +71,13 @@ func New(client *dynamodb.Client, config Config) (*Store, error) {
 // receives serves [Queue].
 func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Context) (dedup.Result, error)) (dedup.Record, error) {
 	q := &queue{logger: s.logger}
-	return s.leased.Do(context.WithValue(ctx, queueKey{}, q), req, func(ctx context.Context) (dedup.Result, error) {
+	return s.leased.Do(context.WithValue(ctx, queueKey{}, q), req, func(ctx context.Context) (result dedup.Result, err error) {
 		defer q.close()
-		return fn(ctx)
+		err = txguard.InLeasedTransaction(ctx, &q.guard, func(ctx context.Context) (err error) {
+			result, err = fn(ctx)
+			return err
+		})
+		return result, err
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 // The transaction is the store's to end: Commit and Rollback return an error
 // and do nothing, and Begin gives a savepoint. Like any pgx transaction it runs
 // one statement at a time, and once the handler has returned it runs none. Its
-// Conn, and SQL such as COMMIT, are outside the guarantee.
+// Conn is outside the guarantee.
 func Tx(ctx context.Context) pgx.Tx {
 	return &tx{attempt: mustAttempt(ctx)}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
@@ -71,7 +72,11 @@ func (t *tx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 }
 
 func (t *tx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
-	if err := t.borrow(ctx, ""); err != nil {
+	var script strings.Builder
+	for _, query := range batch.QueuedQueries {
+		script.WriteString(query.SQL + ";")
+	}
+	if err := t.borrow(ctx, script.String()); err != nil {
 		return pgx.FailedBatchResults(batch, err)
 	}
 	return &batchResults{BatchResults: t.attempt.raw.SendBatch(ctx, batch), loan: loan{attempt: t.attempt}}

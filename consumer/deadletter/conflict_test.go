@@ -36,6 +36,21 @@ func TestEventsThatDifferOnlyInTypeAreEachAppliedOnce(t *testing.T) {
 	})
 }
 
+func TestAConflictThatCameByTwoRoutesIsAppliedOnce(t *testing.T) {
+	const second = `{"deduplication_id":"k","cents":700}`
+	f := onSQLite(t)
+	f.process(
+		withPayload("k", `{"deduplication_id":"k","cents":500}`),
+		withPayload("k", second),
+		withPayload("k", `{"id":"e1","source":"bank","detail-type":"Credit","detail":`+second+`}`),
+	)
+
+	f.worker(consumer.Handler{})
+	got := f.replay(deadletter.ReplayConfig{NewKey: true})
+	assert.Equal(t, outcomes{deadletter.OutcomeReplayed: 1, deadletter.OutcomeAlreadyProcessed: 1}, got)
+	assert.Len(t, f.db.Ledger(t), 2)
+}
+
 // expired is a store whose keys go unseen, open letters or not, as in Redis.
 type expired struct{ through time.Time }
 

@@ -97,17 +97,20 @@ func (f Fingerprint) Bytes() []byte {
 
 // Matches reports whether both describe one event. The zero Fingerprint, as of a
 // key that was stored without one, matches any.
-//
-// A route can add a type or drop one, as an envelope does, so types differ only
-// if each side has one that the other lacks.
 func (f Fingerprint) Matches(other Fingerprint) bool {
 	if len(f.sum) == 0 || len(other.sum) == 0 {
 		return true
 	}
-	if f.hasTypeBeyond(other) && other.hasTypeBeyond(f) {
+	if f.DiffersInType(other) {
 		return false
 	}
 	return bytes.Equal(f.sum, other.sum) || f.content == other.content || f.Named() && f.named == other.named
+}
+
+// DiffersInType reports whether each has a type that the other lacks. One alone is not
+// enough, since a route can add a type or drop one, as an envelope does.
+func (f Fingerprint) DiffersInType(other Fingerprint) bool {
+	return f.hasTypeBeyond(other) && other.hasTypeBeyond(f)
 }
 
 func (f Fingerprint) hasTypeBeyond(other Fingerprint) bool {
@@ -125,12 +128,12 @@ func (f Fingerprint) Types() (types []byte) {
 	return types
 }
 
-// Event is equal for copies of an event that came by one route.
-func (f Fingerprint) Event() string {
+// Content is equal for copies of an event, whatever their routes.
+func (f Fingerprint) Content() string {
 	if f.Named() {
-		return string(f.named[:]) + string(f.Types())
+		return string(f.named[:])
 	}
-	return string(f.content[:]) + string(f.Types())
+	return string(f.content[:])
 }
 
 // IsPayloadSum reports whether a stored fingerprint is a [PayloadSum] and no more.

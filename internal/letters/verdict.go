@@ -35,8 +35,8 @@ type Judgement struct {
 	// it compares only some parts of a payload.
 	Narrowed bool
 
-	// event is what a conflict's new key is derived from, in place of its payload's sum.
-	event string
+	// content is what a conflict's new key is derived from, in place of its payload's sum.
+	content string
 }
 
 // Judge returns a judgement for each letter. A nil keys is a store that cannot
@@ -137,7 +137,7 @@ func (l *Letter) against(record dedup.Record, compare dedup.KeyFunc) Judgement {
 	conflict := Judgement{Verdict: Conflict, Narrowed: stored.Named() && compare == nil}
 	// Where the key has only a sum, a copy of l may have run under the ID that l's sum gives.
 	if !identity.IsPayloadSum(record.Fingerprint) {
-		conflict.event = own.Event()
+		conflict.content = own.Content()
 	}
 	return conflict
 }
@@ -152,7 +152,7 @@ func (l *Letter) IDToRun(j Judgement) string {
 	case j.Verdict == WillRun, j.FollowUps:
 		return l.Key.ID
 	case j.Verdict == Conflict && l.NewKey:
-		return identity.Derive("conflict", l.Key.Scope, l.Key.ID, cmp.Or(j.event, string(l.Fingerprint)))
+		return conflictID(l.Key, cmp.Or(j.content, string(l.Fingerprint)))
 	case j.Reason == NoKey && (l.NewKey || l.Forced):
 		return identity.Derive("keyless", string(l.Digest))
 	case j.Verdict == Unverifiable && l.Forced && j.Reason != LeaseLapsed:
@@ -160,4 +160,20 @@ func (l *Letter) IDToRun(j Judgement) string {
 	default:
 		return ""
 	}
+}
+
+// NextID returns the ID for a conflict whose new key has gone to an event of another
+// type, or "" if that is not so. It is the one that l would get if it were parked under
+// that key, as it is after a replay through the broker.
+func (l *Letter) NextID(ctx context.Context, keys dedup.Inspector, compare dedup.KeyFunc, taken dedup.Key) (string, error) {
+	records, err := keys.Lookup(ctx, taken)
+	own := Fingerprint(l.Original(), compare)
+	if err != nil || !own.DiffersInType(identity.ParseFingerprint(records[taken].Fingerprint)) {
+		return "", err
+	}
+	return conflictID(taken, own.Content()), nil
+}
+
+func conflictID(key dedup.Key, content string) string {
+	return identity.Derive("conflict", key.Scope, key.ID, content)
 }

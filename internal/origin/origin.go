@@ -8,6 +8,10 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/internal/wire"
 )
 
 // margin covers the wait of a message that was redriven on its last day, and clocks
@@ -27,6 +31,20 @@ type Queue struct {
 	// if set, says why that is an assumption.
 	Keeps time.Duration
 	Guess error
+}
+
+// The longest that each broker can keep a message.
+const (
+	sqsKeeps    = 14 * 24 * time.Hour
+	PubSubKeeps = 31 * 24 * time.Hour
+)
+
+// Assumed stands for the queue of a message whose subscriber says nothing of it.
+func Assumed(msg *message.Message) Queue {
+	if msg.Metadata[wire.GoogleMessageID] != "" {
+		return Queue{Keeps: PubSubKeeps}
+	}
+	return Queue{Keeps: sqsKeeps}
 }
 
 // Outlast returns a store's default retention, or a longer one if q needs that.

@@ -53,6 +53,9 @@ func Start(tb testing.TB, store dedup.Store, config consumer.Config, handlers ..
 func New(tb testing.TB, store dedup.Store, config consumer.Config, handlers ...consumer.Handler) *consumer.Worker {
 	tb.Helper()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if _, parks := store.(consumer.LetterStore); !parks && config.Letters == nil {
+		config.NoParking = true
+	}
 	worker, err := consumer.New(store, config)
 	require.NoError(tb, err)
 	for _, h := range handlers {

@@ -25,9 +25,10 @@ func inside(name, damage string) error {
 
 // site is what a place in the program means for a statement that it leads to.
 type site struct {
-	misuse error
-	lease  bool // InLease, so all that it calls is a lease's function
-	engine bool // the store, so all that calls it is outside the transaction
+	misuse   error
+	lease    bool // InLease, so all that it calls is a lease's function
+	engine   bool // a SQL store, so all that calls it is outside its transaction
+	leasedTx bool // the same for InLeasedTransaction
 }
 
 // sites holds a site for each program counter seen. Finding one's names costs
@@ -40,20 +41,20 @@ func Middleware(handler message.HandlerFunc) error {
 	return siteAt(reflect.ValueOf(handler).Pointer() + 1).misuse
 }
 
-// callers looks at what stands between the store and a statement.
-func callers() (leased bool, misuse error) {
+// callers looks at what stands between g's store and a statement.
+func (g *Guard) callers() (nested bool, misuse error) {
 	var stack [24]uintptr
 	for skip, n := 3, len(stack); n == len(stack); skip += n {
 		n = runtime.Callers(skip, stack[:])
 		for _, pc := range stack[:n] {
 			s := siteAt(pc)
-			if s.engine || s.misuse != nil {
-				return leased, s.misuse
+			if s.misuse != nil || s.engine && !g.leased || s.leasedTx && g.leased {
+				return nested, s.misuse
 			}
-			leased = leased || s.lease
+			nested = nested || s.lease || s.engine
 		}
 	}
-	return leased, nil
+	return nested, nil
 }
 
 // siteAt takes the address after an instruction, as [runtime.Callers] gives. It
@@ -66,9 +67,10 @@ func siteAt(pc uintptr) site {
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	_, file, _ := strings.Cut(frame.File, "/message/router/middleware/")
 	s := site{
-		misuse: mustBeOutside[file],
-		lease:  frame.Function == internal+"txguard.InLease",
-		engine: strings.HasPrefix(frame.Function, internal+"txstore."),
+		misuse:   mustBeOutside[file],
+		lease:    frame.Function == internal+"txguard.InLease",
+		engine:   strings.HasPrefix(frame.Function, internal+"txstore."),
+		leasedTx: frame.Function == internal+"txguard.InLeasedTransaction",
 	}
 	sites.Store(pc, s)
 	return s

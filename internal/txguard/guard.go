@@ -14,6 +14,9 @@ import (
 var ErrNested = errors.New("oncemill: a function under a lease, or under another store's key, wrote to the transaction " +
 	"or the outbox around it, and that write would be lost if the handler ran again: return a result, and write after dedup.Do")
 
+var errCommit = errors.New("oncemill: the handler sent COMMIT, which would keep its key with only a part of its work: " +
+	"return nil to commit, and use Begin for a savepoint")
+
 // Guard watches one run of a function under a key. The zero value is ready.
 type Guard struct {
 	outer   *Guard
@@ -41,13 +44,17 @@ func (g *Guard) Context(ctx context.Context) context.Context {
 // It goes by both the context and the call stack. A closure can hand in a context
 // from further out, and a new goroutine starts with an empty stack.
 func (g *Guard) Admit(ctx context.Context, sql string) error {
-	leased, err := callers()
-	if err == nil && (leased || g.surrounds(innermost(ctx))) && !onlyReads(sql) {
+	nested, err := g.callers()
+	switch {
+	case err != nil:
+	case commits(sql):
+		err = errCommit
+	case (nested || g.surrounds(innermost(ctx))) && !onlyReads(sql):
 		err = ErrNested
+	default:
+		return nil
 	}
-	if err != nil {
-		g.refuse(err)
-	}
+	g.refuse(err)
 	return err
 }
 
@@ -76,7 +83,7 @@ func (g *Guard) Refusal() error {
 func RefusalAround(ctx context.Context) error { return innermost(ctx).Refusal() }
 
 // InTransaction reports whether ctx belongs to a function whose own key is claimed
-// in a transaction.
+// in a transaction that is open while it runs.
 func InTransaction(ctx context.Context) bool {
 	g := innermost(ctx)
 	return g != nil && !g.leased
@@ -91,5 +98,15 @@ func InLease(ctx context.Context, g *Guard, fn func(context.Context) error) erro
 		return err
 	}
 	look()
+	return g.Refusal()
+}
+
+// InLeasedTransaction runs, under g, the function of a lease whose writes commit with
+// its key. It fails if they may not.
+func InLeasedTransaction(ctx context.Context, g *Guard, fn func(context.Context) error) error {
+	g.leased = true
+	if err := fn(g.Context(ctx)); err != nil {
+		return err
+	}
 	return g.Refusal()
 }

@@ -41,3 +41,18 @@ func onlyReads(sql string) bool {
 		return !slices.Contains(harmless, strings.ToLower(match[1]))
 	})
 }
+
+// commits reports whether sql has a plain COMMIT. END is one too, but after a
+// semicolon it more likely closes the body of a function.
+func commits(sql string) bool {
+	first := true
+	for statement := range strings.SplitSeq(sql, ";") {
+		verb, noun, _ := strings.Cut(strings.TrimSpace(statement), " ")
+		if (strings.EqualFold(verb, "commit") || first && strings.EqualFold(verb, "end")) &&
+			(noun == "" || strings.EqualFold(noun, "work") || strings.EqualFold(noun, "transaction")) {
+			return true
+		}
+		first = false
+	}
+	return false
+}

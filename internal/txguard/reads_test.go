@@ -31,3 +31,17 @@ func TestOnlyReads(t *testing.T) {
 		assert.Equal(t, want, onlyReads(sql), sql)
 	}
 }
+
+func TestCommits(t *testing.T) {
+	for sql, want := range map[string]bool{
+		"COMMIT":          true,
+		"end transaction": true,
+		"BEGIN; UPDATE accounts SET cents = 0;\n\tCommit work;\n": true,
+
+		"INSERT INTO notes VALUES ('pay now; commit later')": false,
+		"DO $$ BEGIN PERFORM 1; END; $$":                     false,
+		"SELECT commit FROM builds":                          false,
+	} {
+		assert.Equal(t, want, commits(sql), sql)
+	}
+}

@@ -239,10 +239,10 @@ func TestAHandlerThatEndsTheTransactionCostsItsNeighboursNothing(t *testing.T) {
 		return func(ctx context.Context) error { return testdb.Run(ctx, sql) }
 	}
 	for name, end := range map[string]func(context.Context) error{
-		"commit":             direct("COMMIT"),
+		"commit":             direct("/* unseen */ COMMIT"),
 		"commit and chain":   direct("COMMIT AND CHAIN"),
 		"rollback and chain": direct("ROLLBACK AND CHAIN"),
-		"queued":             queue("END"),
+		"queued":             queue("/* unseen */ END"),
 		"raw connection": func(ctx context.Context) error {
 			return pgx.BeginFunc(ctx, pgxstore.Tx(ctx).Conn(), func(pgx.Tx) error { return nil })
 		},
