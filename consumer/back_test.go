@@ -266,6 +266,86 @@ func TestOtherSubscriptionsSeeAMessagePublishedBackAsADuplicate(t *testing.T) {
 	}
 }
 
+func TestEveryHopBackKeepsTheKeyForOthers(t *testing.T) {
+	t.Parallel()
+	run, wait := together(t)
+	defer wait()
+	itself := func(msg *message.Message) *message.Message { return msg }
+	for name, c := range map[string]struct {
+		first *message.Message
+		next  func(*message.Message) *message.Message
+	}{
+		"in the payload": {message.NewMessage("", []byte(keyedCredit)), itself},
+		"in metadata":    {testworker.Event("a"), (*message.Message).Copy},
+		"the UUID":       {message.NewMessage("a", []byte("{}")), itself},
+		"only the key":   {testworker.Event("a"), func(msg *message.Message) *message.Message { return testworker.Event(keyIn(msg)) }},
+		"set again":      {testworker.Event("a"), func(*message.Message) *message.Message { return testworker.Event("a") }},
+	} {
+		run(name, func(t *testing.T) {
+			store := testdb.New(t, testdb.SQLite).Open(t, testdb.Options{})
+			b := twoTopics(t).with("shop", "orders", "audit").ends("shop")
+			var runs atomic.Int32
+			h, seen := outcomes(b.sub, func(msg *message.Message) error {
+				if runs.Add(1) > 3 {
+					return b.pub.Publish("orders-dead", msg)
+				}
+				return b.pub.Publish("orders", c.next(msg))
+			})
+			testworker.Start(t, store, consumer.Config{}, h)
+			require.NoError(t, b.pub.Publish("orders", c.first))
+
+			audited := keysAt(t, b.sub, "audit")
+			for range 4 {
+				require.NotEqual(t, "duplicate", testworker.Receive(t, seen))
+				require.Equal(t, "a", audited())
+			}
+			require.Equal(t, "a", keysAt(t, b.sub, "orders-dead")(), "on another topic")
+		})
+	}
+}
+
+func TestAMessageThatCameBackKeepsBothKeysOnADetour(t *testing.T) {
+	_, store := newStore(t, testdb.SQLite)
+	b := twoTopics(t).with("shop", "orders", "audit").ends("shop")
+	returned := make(chan *message.Message, 1)
+	h, seen := outcomes(b.sub, func(msg *message.Message) error {
+		if keyIn(msg) == "a" {
+			return b.pub.Publish("orders", msg)
+		}
+		returned <- msg.Copy()
+		return nil
+	})
+	h.OnDuplicate = func(msg *message.Message, _ dedup.Duplicate) { returned <- msg.Copy() }
+	testworker.Start(t, store, consumer.Config{}, h)
+	require.NoError(t, b.pub.Publish("orders", testworker.Event("a")))
+	require.Contains(t, []string{testworker.Receive(t, seen), testworker.Receive(t, seen)}, "a")
+	back, audited := testworker.Receive(t, returned), keysAt(t, b.sub, "audit")
+	require.Equal(t, []string{"a", "a"}, []string{audited(), audited()})
+	aside, err := b.sub.Subscribe(t.Context(), "orders-dead")
+	require.NoError(t, err)
+
+	for _, marks := range []message.Metadata{
+		{},
+		{"CloudPubSubDeadLetterSourceSubscription": "orders"},
+		{"reason_poisoned": "r", "topic_poisoned": "t", "handler_poisoned": "h", "subscriber_poisoned": "s"},
+	} {
+		msg := back.Copy()
+		maps.Copy(msg.Metadata, marks)
+		require.NoError(t, b.pub.Publish("orders-dead", msg))
+		msg = testworker.Receive(t, aside)
+		msg.Ack()
+		require.NoError(t, b.pub.Publish("orders", msg))
+		require.Equal(t, "a", audited(), marks)
+		require.Equal(t, back.Metadata["deduplication_id"], testworker.Receive(t, returned).Metadata["deduplication_id"], marks)
+	}
+
+	followUp := back.Copy()
+	dedup.SetKey(followUp, "b")
+	require.NoError(t, b.pub.Publish("orders", followUp))
+	require.Equal(t, "b", audited())
+	require.Equal(t, "b", testworker.Receive(t, seen))
+}
+
 func TestPublishingBackWhatAKeyFunctionCannotTellApartFails(t *testing.T) {
 	db, store := newStore(t, testdb.SQLite)
 	b := backBrokers["SQS"](t)

@@ -16,18 +16,18 @@ import (
 	"github.com/oncemill/oncemill/internal/envelope"
 )
 
-var errNoMemberFits = errors.New("none of its members is a field of that type")
-
 // JSON returns a handler that decodes the event with encoding/json and passes it
 // to handle, with the message's context.
 //
 // It looks inside SNS, EventBridge and CloudEvents envelopes, as keys do. A struct
 // that asks for an envelope, with a field such as Detail, Data or Message, gets
 // that envelope. A map, an interface or a [json.RawMessage] gets the payload as it
-// came.
+// came. A type's own UnmarshalJSON may be called several times for a message, also
+// with parts of it, to find out what it reads.
 //
 // A payload that does not decode, is null, or has members of which none fits the
-// struct is a permanent error.
+// struct is a permanent error. So is one for which it is unclear which layer the
+// struct means.
 func JSON[T any](handle func(ctx context.Context, event T) error) message.NoPublishHandlerFunc {
 	target := shapeOf(reflect.TypeFor[T]())
 	return func(msg *message.Message) error {
@@ -47,36 +47,31 @@ func decodeEvent[T any](target shape, msg *message.Message) (*T, error) {
 	if contents.Err != nil {
 		return nil, contents.Err
 	}
-	layer := target.layerIn(contents)
-	fits := target.fits(gjson.ParseBytes(layer), contents)
-	if target.decodesItself {
-		return decodeEither[T](layer, msg.Payload, fits, len(target.fields) > 0)
+	inner := gjson.Result{Type: gjson.String, Raw: string(contents.Payload)} // gjson would read on in what is no JSON
+	if contents.JSON {
+		inner = gjson.Parse(inner.Raw)
 	}
-	event, err := unmarshal[T](layer)
-	if err == nil && !fits {
-		return nil, errNoMemberFits
+	if !target.list && target.probe != nil && target.count(inner) == 0 && target.probe.keepsAll() {
+		return unmarshal[T](msg.Payload)
+	}
+	layer, err := target.layerIn(contents.Envelopes, inner)
+	if err != nil {
+		return nil, err
+	}
+
+	data, isEvent := contents.Payload, layer == len(contents.Envelopes)
+	switch {
+	case layer == 0:
+		data = msg.Payload // with its space, which a signature may cover
+	case !isEvent:
+		data = []byte(contents.Envelopes[layer].Document.Raw)
+	}
+	event, err := unmarshal[T](data)
+	if err == nil && isEvent {
+		err = target.check(inner)
 	}
 	return event, err
 }
-
-// decodeEither serves a type with an UnmarshalJSON of its own, whose fields only
-// hint at what it reads. It gets the first that gives it a value: the layer that
-// its fields fit, else the payload as it came, else that layer all the same.
-func decodeEither[T any](layer, payload []byte, fits, hasFields bool) (*T, error) {
-	opened, err := unmarshal[T](layer)
-	if err == nil && fits && hasFields && !isZero(opened) {
-		return opened, nil
-	}
-	if whole, err := unmarshal[T](payload); err == nil && !isZero(whole) {
-		return whole, nil
-	}
-	if err == nil && !fits && isZero(opened) {
-		return nil, errNoMemberFits
-	}
-	return opened, err
-}
-
-func isZero[T any](event *T) bool { return reflect.Indirect(reflect.ValueOf(*event)).IsZero() }
 
 // unmarshal says what is wrong without quoting the payload, as the errors of
 // encoding/json may.

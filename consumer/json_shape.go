@@ -8,32 +8,33 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/oncemill/oncemill/internal/envelope"
 )
 
 // shape is what a Go type can take from JSON.
 type shape struct {
-	takesAnything bool // a map or an interface
-	decodesItself bool
+	takesAnything bool // a map, an interface or raw JSON
+	isStruct      bool
+	list          bool
 
-	// fields has the JSON names, in lower case, of a struct or of a list's structs.
-	fields map[string]bool
-	list   bool
+	// These describe the type or, for a list, its elements.
+	fields map[string]bool // JSON names, in lower case
+	probe  *probe          // nil unless it decodes itself
 }
 
 func shapeOf(t reflect.Type) shape {
 	t = pointee(t)
-	s := shape{decodesItself: decodesItself(t), fields: map[string]bool{}}
-	switch t.Kind() {
-	case reflect.Map, reflect.Interface:
-		s.takesAnything = true
-	case reflect.Slice, reflect.Array:
-		if s.list = true; !decodesItself(pointee(t.Elem())) {
-			s.addFields(t.Elem(), nil)
-		}
-	default:
-		s.addFields(t, nil)
+	s := shape{
+		takesAnything: t.Kind() == reflect.Map || t.Kind() == reflect.Interface || t == reflect.TypeFor[json.RawMessage](),
+		isStruct:      t.Kind() == reflect.Struct,
+		list:          (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && !decodesItself(t),
+		fields:        map[string]bool{},
+	}
+	if s.list {
+		t = pointee(t.Elem())
+	}
+	s.addFields(t, nil)
+	if decodesItself(t) {
+		s.probe = &probe{target: t, hasFields: len(s.fields) > 0}
 	}
 	return s
 }
@@ -69,54 +70,14 @@ func (s shape) addFields(t reflect.Type, within []reflect.Type) {
 	}
 }
 
-func (s shape) has(name string) bool { return s.fields[strings.ToLower(name)] }
+func (s shape) has(name string) bool { return s.fields[name] }
 
-// count returns how many members an object has, and how many of them are fields.
-func (s shape) count(object gjson.Result) (members, fitting int) {
-	if !object.IsObject() {
-		return 0, 0
-	}
-	for name := range object.ForEach {
-		if members++; s.has(name.Str) {
+// count returns how many members of an object are fields.
+func (s shape) count(object gjson.Result) (fitting int) {
+	for name := range members(object) {
+		if s.has(name) {
 			fitting++
 		}
 	}
-	return members, fitting
-}
-
-// layerIn returns the outermost envelope that the type asks for, or else the
-// innermost payload. An event may have a field called Message or Data of its own,
-// so a type that fits the event better than the envelope does not ask for it.
-func (s shape) layerIn(contents envelope.Contents) []byte {
-	for _, e := range contents.Envelopes {
-		if s.list || !slices.ContainsFunc(e.Members, s.has) {
-			continue
-		}
-		_, outside := s.count(e.Document)
-		if _, inside := s.count(gjson.ParseBytes(contents.Payload)); outside >= inside {
-			return []byte(e.Document.Raw)
-		}
-	}
-	return contents.Payload
-}
-
-// fits reports false if decoding value would ignore all that the message says. An
-// empty object says nothing, unless the type wants something of an envelope around it.
-func (s shape) fits(value gjson.Result, contents envelope.Contents) bool {
-	if len(s.fields) == 0 {
-		return true
-	}
-	objects := []gjson.Result{value}
-	if s.list {
-		objects = value.Array()
-	}
-	return !slices.ContainsFunc(objects, func(object gjson.Result) bool {
-		members, fitting := s.count(object)
-		return object.IsObject() && fitting == 0 && (members > 0 || slices.ContainsFunc(contents.Envelopes, s.readsFrom))
-	})
-}
-
-func (s shape) readsFrom(e envelope.Envelope) bool {
-	_, fitting := s.count(e.Document)
-	return fitting > 0
+	return fitting
 }

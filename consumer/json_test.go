@@ -16,7 +16,18 @@ import (
 	"github.com/oncemill/oncemill/dedup"
 )
 
-const depositJSON = `{"deduplication_id":"credit-1","account":"savings","cents":500}`
+const (
+	depositJSON = `{"deduplication_id":"credit-1","account":"savings","cents":500}`
+	massTransit = `{"messageId":"m1","messageType":["urn:message:Credit"],"message":` + depositJSON + `}`
+	homeMade    = `{"id":"e1","type":"credit","data":{"id":"c1","account":"savings","cents":500}}`
+	dataless    = `{"specversion":"1.0","id":"1","source":"s","type":"closed","subject":"acct-1"}`
+	scheduled   = `{"id":"1","source":"aws.events","time":"noon","detail-type":"Scheduled Event","detail":{ }}`
+
+	noFit     = "none of its members is a field"
+	noData    = "envelope has no data"
+	ambiguous = "could be meant for the"
+	nested    = "may be an unknown envelope"
+)
 
 type deposit struct {
 	Account string `json:"account"`
@@ -122,10 +133,6 @@ func TestJSONLeavesAnEnvelopeToATypeThatAsksForIt(t *testing.T) {
 }
 
 func TestJSONRefusesWhatItWouldReadAsZero(t *testing.T) {
-	const (
-		noFit       = "none of its members is a field"
-		massTransit = `{"messageId":"m1","messageType":["urn:message:Credit"],"message":` + depositJSON + `}`
-	)
 	type hidden struct {
 		Account string `json:"-"`
 		Cents   int    `json:"amount"`
@@ -135,10 +142,8 @@ func TestJSONRefusesWhatItWouldReadAsZero(t *testing.T) {
 	refused[[]deposit](t, "["+depositJSON+","+massTransit+"]", noFit)
 	refused[hidden](t, depositJSON, noFit)
 	refused[deposit](t, inEventBridge(massTransit), noFit)
-	refused[deposit](t, inEventBridge("{}"), noFit)
-	refused[deposit](t, inEventBridge("null"), "it is null")
+	refused[deposit](t, "null", "it is null")
 	refused[deposit](t, inSNS("savings"), "invalid syntax")
-	refused[deposit](t, `{"specversion":"1.0","id":"1","source":"s"}`, "invalid syntax at byte 0")
 
 	deep := depositJSON
 	for range 9 {
@@ -148,4 +153,138 @@ func TestJSONRefusesWhatItWouldReadAsZero(t *testing.T) {
 
 	assert.Zero(t, decoded[deposit](t, "{}"))
 	assert.Zero(t, decoded[struct{}](t, massTransit))
+}
+
+// asItCame checks that a type gets what encoding/json makes of the whole payload.
+func asItCame[T any](t *testing.T, payload string) {
+	t.Helper()
+	var want T
+	require.NoError(t, json.Unmarshal([]byte(payload), &want))
+	assert.Equal(t, want, decoded[T](t, payload), payload)
+}
+
+func TestJSONLeavesAnEventItsOwnContentField(t *testing.T) {
+	type event struct {
+		ID, Type, Account string
+		Cents             int
+		Data, Detail      map[string]string
+		Message           string
+	}
+	for _, wrap := range []func(string) string{inCloudEvent, inEventBridge, inSNS} {
+		assert.Equal(t, event{Cents: 500}, decoded[event](t, wrap(`{"cents":500}`)))
+		assert.Equal(t, event{Cents: 500, Message: "rent"}, decoded[event](t, inSNS(wrap(`{"cents":500,"message":"rent"}`))))
+		refused[event](t, wrap(`{"cents":500,"fee":5}`), ambiguous)
+	}
+}
+
+func TestJSONGivesAnEnvelopeTypeItsEnvelopeWhateverIsInside(t *testing.T) {
+	const busy = `{"id":"c1","version":"2","time":"noon","region":"eu","subject":"rent","tenant":"t",` +
+		`"account":"savings","cents":500,"detail":"d","data":"d","message":"m"}`
+	for _, inner := range []string{busy, depositJSON, `{"tenant":"t","cents":500}`} {
+		asItCame[struct{ Detail deposit }](t, inEventBridge(inner))
+		asItCame[struct {
+			Version, ID, Source, Account, Time, Region string
+			Detail                                     json.RawMessage
+		}](t, inEventBridge(inner))
+		asItCame[struct {
+			ID, Subject, Time string
+			Data              map[string]any
+		}](t, inCloudEvent(inner))
+		asItCame[struct {
+			Extension string
+			Data      json.RawMessage
+		}](t, inCloudEvent(inner))
+		asItCame[struct {
+			Tenant string
+			Data   deposit
+		}](t, `{"tenant":"t",`+inCloudEvent(inner)[1:])
+		asItCame[struct{ Subject, Message string }](t, inSNS(inner))
+	}
+}
+
+func TestJSONRefusesATypeThatWantsBothLayers(t *testing.T) {
+	refused[struct {
+		Kind  string `json:"detail-type"`
+		Cents int
+	}](t, inEventBridge(depositJSON), ambiguous)
+	refused[struct {
+		Tenant string
+		Data   deposit
+	}](t, inCloudEvent(`{"tenant":"t","cents":500}`), ambiguous)
+	refused[struct {
+		SpecVersion string
+		Data        deposit
+	}](t, `{"specversion":"1.0","id":"1","source":"s","data_base64":"eyJjZW50cyI6NX0="}`, ambiguous)
+
+	assert.Equal(t, "c1", decoded[struct{ ID string }](t, inCloudEvent(`{"id":"c1"}`)).ID)
+}
+
+func TestJSONKeepsTheBytesOfARawField(t *testing.T) {
+	const signed = "{\"a\": 1,\n \"b\": [ 2 ]}"
+	event := ` { "body": ` + signed + `, "sig": "x" } `
+	for _, payload := range []string{event, "\ufeff" + event} {
+		assert.Equal(t, signed, string(decoded[struct{ Body json.RawMessage }](t, payload).Body), payload)
+	}
+	assert.Equal(t, signed, string(decoded[struct{ Detail json.RawMessage }](t, inEventBridge(signed)).Detail))
+}
+
+func TestJSONOfAnEnvelopeWithoutData(t *testing.T) {
+	type closed struct{ ID, Type, Subject string }
+	for _, payload := range []string{dataless, inCloudEvent("{}"), inCloudEvent("null")} {
+		asItCame[closed](t, payload)
+		asItCame[struct{}](t, payload)
+		asItCame[struct{ Data *deposit }](t, payload)
+	}
+	asItCame[struct{ ID, Time string }](t, scheduled)
+	assert.Equal(t, closed{"1", "closed", "acct-1"}, decoded[closed](t, inSNS(dataless)))
+
+	for _, payload := range []string{dataless, scheduled, inEventBridge("{}"), inEventBridge("null"), inSNS("")} {
+		refused[deposit](t, payload, noData)
+	}
+}
+
+func TestJSONRefusesAnUnknownEnvelopeThatSharesAMember(t *testing.T) {
+	type credit struct {
+		ID, Type, Account string
+		Cents             int
+	}
+	for _, payload := range []string{
+		homeMade,
+		inSNS(homeMade),
+		`{"id":"e1","Payload":{"cents":500}}`,
+		`{"id":"e1","body":` + strconv.Quote(depositJSON) + `}`,
+	} {
+		refused[credit](t, payload, nested)
+	}
+	refused[[]credit](t, "["+homeMade+"]", nested)
+
+	const (
+		order  = `{"id":"o1","total":5,"customer":{"id":"c1","note":"n"},"items":[{"id":"i1","total":5,"note":"n"}]}`
+		stripe = `{"id":"evt_1","type":"charge.succeeded","created":1,"request":{"id":"r"},` +
+			`"data":{"object":{"id":"ch_1","created":1,"account":"a","source":{"id":"s","type":"card"}}}}`
+	)
+	asItCame[struct{ ID string }](t, order)
+	asItCame[struct {
+		ID, Note string
+		Total    int
+	}](t, order)
+	asItCame[struct {
+		ID, Type, Account string
+		Created           int
+	}](t, stripe)
+	asItCame[struct {
+		ID, Account string
+		Data        json.RawMessage
+	}](t, homeMade)
+}
+
+func BenchmarkJSON(b *testing.B) {
+	handle := consumer.JSON(func(context.Context, deposit) error { return nil })
+	msg := message.NewMessage("", []byte(depositJSON))
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := handle(msg); err != nil {
+			b.Fatal(err)
+		}
+	}
 }

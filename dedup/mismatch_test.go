@@ -8,6 +8,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
@@ -67,6 +69,16 @@ func TestAConflictThatCannotBeParkedIsNotAcked(t *testing.T) {
 	require.ErrorIs(t, err, dedup.ErrMismatch, "this store keeps no letters")
 }
 
+// sameEvent is the recipe in docs/keys.md.
+func sameEvent(msg *message.Message) (string, error) {
+	var event structpb.Struct
+	if err := proto.Unmarshal(msg.Payload, &event); err != nil {
+		return "", err
+	}
+	ordered, err := proto.MarshalOptions{Deterministic: true}.Marshal(&event)
+	return string(ordered), err
+}
+
 func TestWhatCountsAsADifference(t *testing.T) {
 	const payment = `{"payment":17}`
 	type sent struct {
@@ -81,6 +93,14 @@ func TestWhatCountsAsADifference(t *testing.T) {
 	}
 	named := func(name string) sent { return sent{payment, meta{"name": name}} }
 	byID := dedup.FromJSON("id", "amount")
+	entries := func(names ...string) (encoded sent) { // a protobuf map, in this order
+		for _, name := range names {
+			entry, err := proto.Marshal(&structpb.Struct{Fields: map[string]*structpb.Value{name: structpb.NewNumberValue(1)}})
+			require.NoError(t, err)
+			encoded.payload += string(entry)
+		}
+		return encoded
+	}
 
 	f := onSQLite(t)
 	for name, c := range map[string]struct {
@@ -116,8 +136,10 @@ func TestWhatCountsAsADifference(t *testing.T) {
 		"a named part": {
 			first: sent{payload: `{"id":1,"amount":5}`}, second: sent{payload: `{"id":1,"amount":6}`}, compare: byID, conflict: true,
 		},
-		"named parts are missing": {first: sent{payload: `{"n":1}`}, second: sent{payload: `{"n":2}`}, compare: byID, conflict: true},
-		"types, with named parts": {first: named("Captured"), second: named("Refunded"), compare: dedup.FromJSON("payment"), conflict: true},
+		"a protobuf map's order":   {first: entries("a", "b"), second: entries("b", "a"), compare: sameEvent},
+		"a protobuf map's entries": {first: entries("a", "b"), second: entries("a", "c"), compare: sameEvent, conflict: true},
+		"named parts are missing":  {first: sent{payload: `{"n":1}`}, second: sent{payload: `{"n":2}`}, compare: byID, conflict: true},
+		"types, with named parts":  {first: named("Captured"), second: named("Refunded"), compare: dedup.FromJSON("payment"), conflict: true},
 	} {
 		key := func(*message.Message) (string, error) { return name, nil }
 		handler := f.middleware(dedup.Config{Key: key, Compare: c.compare, Mismatch: dedup.MismatchFail})(record)

@@ -12,16 +12,8 @@ import (
 	"github.com/oncemill/oncemill/internal/wire"
 )
 
-const (
-	// backKey carries the new key of a message that a handler has published to its own
-	// topic. The topic's other subscriptions must go on seeing the old key, or they would
-	// apply the event again. The value is the new key, a digest of the old one, and the
-	// subscription's full name, with spaces between them. It cannot change.
-	backKey = "_oncemill_back"
-
-	// deadLetterSource is the ID of the subscription that gave a message up.
-	deadLetterSource = "CloudPubSubDeadLetterSourceSubscription"
-)
+// deadLetterSource is the ID of the subscription that gave a message up.
+const deadLetterSource = "CloudPubSubDeadLetterSourceSubscription"
 
 // destination is a topic's full name, as package lineage needs it.
 type destination string
@@ -33,30 +25,47 @@ func (d destination) Feeds(q origin.Queue) (may, sure bool) {
 	return isSubscription && (q.Topic == "" || path.Base(q.Topic) == path.Base(string(d))), q.Topic == string(d)
 }
 
-func (destination) Rekey(msg *message.Message, q origin.Queue, id string) {
-	if oldKeyDigest(msg) == identity.Derive("") {
+func (d destination) Rekey(msg *message.Message, q origin.Queue, id string) {
+	old := defaultID(d.withOldKey(msg))
+	if old == "" {
 		msg.Metadata.Set(wire.DeduplicationID, id) // it has no key for others to know it by
 		return
 	}
-	msg.Metadata.Set(backKey, id+" "+oldKeyDigest(msg)+" "+q.Name)
+	if old != defaultID(msg) {
+		msg.Metadata.Set(wire.DeduplicationID, old)
+	}
+	msg.Metadata.Set(wire.BackEntry, wire.Back{Topic: string(d), Subscription: q.Name, NewID: id, OldID: old}.String())
+}
+
+// withOldKey undoes takeBack, on a copy, for a message that returns to the topic.
+func (d destination) withOldKey(msg *message.Message) *message.Message {
+	back := wire.BackIn(msg.Metadata)
+	if back.Topic != string(d) || back.NewID != msg.Metadata[wire.DeduplicationID] {
+		return msg
+	}
+	msg = msg.Copy()
+	msg.Metadata.Set(wire.DeduplicationID, back.OldID)
+	return msg
 }
 
 // takeBack gives msg the key that was meant for this subscription, or for the one whose
-// dead letter it is. The digest keeps an entry that was copied to another event from
-// counting.
+// dead letter it is. The entry stays only with that key, so that it does not count for
+// another event to which it was copied.
 func takeBack(msg *message.Message, subscription string) {
-	fields := strings.Fields(msg.Metadata[backKey])
-	if len(fields) != 3 {
+	back := wire.BackIn(msg.Metadata)
+	if back == (wire.Back{}) {
 		return
 	}
-	delete(msg.Metadata, backKey)
-	id, old, reader := fields[0], fields[1], fields[2]
-	if (reader == subscription || path.Base(reader) == path.Base(msg.Metadata[deadLetterSource])) && old == oldKeyDigest(msg) {
-		msg.Metadata.Set(wire.DeduplicationID, id)
+	meant := back.Subscription == subscription || path.Base(back.Subscription) == path.Base(msg.Metadata[deadLetterSource])
+	if meant && back.OldID == defaultID(msg) {
+		msg.Metadata.Set(wire.DeduplicationID, back.NewID)
+	}
+	if back.NewID != msg.Metadata[wire.DeduplicationID] {
+		delete(msg.Metadata, wire.BackEntry)
 	}
 }
 
-func oldKeyDigest(msg *message.Message) string {
+func defaultID(msg *message.Message) string {
 	key, _ := identity.Default(msg, envelope.Open(msg))
-	return identity.Derive(key.ID)
+	return key.ID
 }

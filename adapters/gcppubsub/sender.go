@@ -45,7 +45,7 @@ func sizeOf(o outgoing) int { return o.size }
 func (s *sender) publish(messages []*message.Message) error {
 	lanes := map[string][]outgoing{}
 	for _, msg := range messages {
-		o, err := encode(msg)
+		o, err := encode(destination(s.topic).withOldKey(msg))
 		if err != nil {
 			return fmt.Errorf("message %.200q cannot be sent: %w", msg.UUID, err)
 		}

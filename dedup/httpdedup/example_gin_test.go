@@ -13,15 +13,21 @@ import (
 // forGin runs the rest of Gin's chain inside net/http middleware.
 func forGin(middleware func(http.Handler) http.Handler) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		client, request := c.Writer, c.Request
+		client, request, earlierErrors, hasRun := c.Writer, c.Request, len(c.Errors), false
 		defer func() { c.Writer, c.Request = client, request }()
 		middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if hasRun { // as after a deadlock; the chain runs only once, so the client must retry
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
+			hasRun = true
 			writer := &ginWriter{ResponseWriter: client, to: w, status: http.StatusOK, size: -1}
 			c.Writer, c.Request = writer, r
 			c.Next()
-			if len(c.Errors) == 0 {
-				writer.WriteHeaderNow()
+			if len(c.Errors) > earlierErrors && writer.Status() < http.StatusBadRequest {
+				writer.WriteHeader(http.StatusInternalServerError) // unless the response is written
 			}
+			writer.WriteHeaderNow()
 		})).ServeHTTP(client, request)
 		c.Abort() // or Gin would go on to the handler after a replay
 	}

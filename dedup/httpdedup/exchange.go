@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
+	"runtime"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -16,6 +18,7 @@ import (
 	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/stored"
 	"github.com/oncemill/oncemill/internal/telemetry"
+	"github.com/oncemill/oncemill/internal/txguard"
 )
 
 // keylessRetention is for a random key, which nobody can send again.
@@ -136,21 +139,22 @@ func (x *exchange) run(ctx context.Context) (dedup.Result, error) {
 	})
 
 	timedOut := errors.Is(context.Cause(ctx), errTimedOut)
-	if again && !timedOut && !x.reachedHandler(watched, recorder) {
+	if again && !timedOut && !reachedHandler(watched, recorder) {
 		return dedup.Result{}, errNotRunAgain
 	}
-	x.adoptStatus(ctx, recorder)
 	answered := recorder.answered()
 
 	var err error
 	if x.response, err = recorder.response(); err != nil {
 		return dedup.Result{}, err
 	}
-	action := x.config.actionFor(x.response)
+	action := x.config.actionFor(x.response, func() bool { return x.didNothing(watched) })
 	if timedOut && (action != Commit || again || x.canUndo(watched)) {
 		return dedup.Result{}, fmt.Errorf("%w: %w", errInterrupted, errTimedOut)
 	}
 	switch {
+	case x.framework.bypassed():
+		return x.refuse(watched, errWrongWriter)
 	case action < Commit || action > Release:
 		return dedup.Result{}, fmt.Errorf("httpdedup: Policy returned %d for status %d; it must be Commit, Remember or Release", action, x.response.Status)
 	case action == Release && recorder.overflow != nil:
@@ -160,8 +164,8 @@ func (x *exchange) run(ctx context.Context) (dedup.Result, error) {
 	case ctx.Err() != nil && (!answered || action == Remember):
 		// A handler that is cut off often just returns, or blames the request.
 		return dedup.Result{}, fmt.Errorf("%w: %w", errInterrupted, context.Cause(ctx))
-	case !answered && x.framework.known:
-		return dedup.Result{}, errNoAnswer
+	case !answered && inChain():
+		return x.refuse(watched, errNoAnswer)
 	case recorder.overflow != nil:
 		return x.withhold(recorder.overflow), nil // the failure is what the store is to keep
 	}
@@ -203,8 +207,37 @@ func (x *exchange) handlerContext(ctx context.Context, again bool) (context.Cont
 // canUndo reports whether a rollback undoes the run. If not, freeing the key of a
 // success would only have the retry repeat it.
 func (x *exchange) canUndo(run *watchedContext) bool {
-	_, leased := x.store.(dedup.Settler)
-	return run.usedStore.Load() && !leased
+	return run.usedStore.Load() && !x.leased()
+}
+
+// didNothing reports whether the run left the store's transaction alone. Work under
+// a lease leaves no such trace, so any run there may have done some.
+func (x *exchange) didNothing(run *watchedContext) bool {
+	return !run.usedStore.Load() && !x.leased()
+}
+
+// inLease is on the stack of every function that [dedup.Leased] runs.
+var inLease = runtime.FuncForPC(reflect.ValueOf(txguard.InLease).Pointer()).Name()
+
+// leased is called inside a run. The store's type does not always tell, since that
+// of [dedup.Leased], or a wrapper around another, has only Do.
+func (x *exchange) leased() bool {
+	for frame := range callers() {
+		if frame.Function == inLease+"x" {
+			return true
+		}
+	}
+	_, settles := x.store.(dedup.Settler)
+	return settles
+}
+
+// refuse ends a run whose answer the middleware has not seen, and which may have
+// succeeded. It frees the key only if the run can be undone.
+func (x *exchange) refuse(run *watchedContext, cause error) (dedup.Result, error) {
+	if x.canUndo(run) {
+		return dedup.Result{}, cause
+	}
+	return x.withhold(cause), nil
 }
 
 // released takes a refusal for proof that nothing was done, which a store that

@@ -4,23 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
+	"regexp"
+	"runtime"
+	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/oncemill/oncemill/internal/stored"
 )
 
-// Under a framework, three things look like a handler's implicit 200 and are not:
-// a second call that does nothing, since the chain of handlers is at its end; an
-// answer written to the framework's writer and not to the recorder; and an error
-// that the framework will turn into a response only after the middleware.
+// In a framework's chain, three things look like a handler's implicit 200 and are
+// not: a second call that does nothing, since the chain is at its end; an answer
+// written to the framework's writer and not to the recorder; and an error that the
+// framework will turn into a response only after the middleware.
 
 var (
 	errNotRunAgain = fmt.Errorf("%w: its transaction was rolled back after a conflict, and a second run did not reach it, "+
 		"as in a chain that runs only once; the client's retry will", errInterrupted)
 
-	errNoAnswer = errors.New("httpdedup: the handler wrote no response, which under a framework may mean that it failed: " +
+	errWrongWriter = errors.New("httpdedup: the handler wrote to its framework's writer, which sends the response before the commit: " +
+		"have the adapter pass on the middleware's http.ResponseWriter")
+
+	errNoAnswer = errors.New("httpdedup: the handler wrote no response, which in a framework's chain may mean that it failed: " +
 		"write every response, errors too, inside the middleware")
 )
 
@@ -43,59 +48,77 @@ func (c *watchedContext) Value(key any) any {
 // reachedHandler asks a second run for proof that it did the work again. A wrong
 // no costs the client a retry, and a wrong yes loses its request. A framework's
 // adapter may itself take the transaction and write 200, so there it asks for more.
-func (x *exchange) reachedHandler(run *watchedContext, recorder *recorder) bool {
-	return run.usedStore.Load() && (!x.framework.known || !recorder.blank())
+func reachedHandler(run *watchedContext, recorder *recorder) bool {
+	return run.usedStore.Load() && (!recorder.blank() || !inChain())
 }
 
-// adoptStatus lets the policy judge an answer that went around the recorder.
-func (x *exchange) adoptStatus(ctx context.Context, recorder *recorder) {
-	f := x.framework
-	if f.hasWritten() {
-		x.config.Logger.ErrorContext(ctx, "oncemill: an HTTP handler wrote to its framework's writer, so retries will not get the response's "+
-			"headers or body: have the adapter pass on the middleware's http.ResponseWriter", "key", x.claim.Key)
+// handlerAdapter matches the functions with which Gin and Echo serve a net/http
+// handler. Inlining may put the caller's package in front.
+var handlerAdapter = regexp.MustCompile(`\.Wrap(H|F|Handler)\.(func)?\d+$`)
+
+// inChain reports whether the middleware is a step in Gin's or Echo's chain. Only
+// the call stack tells: a net/http handler gets the same writer from them, and
+// other middleware may hide that writer.
+func inChain() bool {
+	for frame := range callers() {
+		if place := frame.Function + " " + frame.File; strings.Contains(place, "/gin-gonic/gin") || strings.Contains(place, "/labstack/echo") {
+			return !handlerAdapter.MatchString(frame.Function)
+		}
 	}
-	if f.hasWritten() || f.writer != nil && f.writer.Status() != f.status {
-		recorder.WriteHeader(f.writer.Status())
+	return false
+}
+
+// callers yields the goroutine's stack, from the inside out.
+func callers() iter.Seq[runtime.Frame] {
+	return func(yield func(runtime.Frame) bool) {
+		stack := make([]uintptr, 64)
+		n := runtime.Callers(1, stack)
+		for n == len(stack) {
+			stack = make([]uintptr, 2*n)
+			n = runtime.Callers(1, stack)
+		}
+		for frames := runtime.CallersFrames(stack[:n]); ; {
+			if frame, more := frames.Next(); !yield(frame) || !more {
+				return
+			}
+		}
 	}
 }
 
-// These are the response writers of Gin and of Echo, and of frameworks like them.
-type (
-	trackingWriter interface {
-		Status() int
-		Written() bool
-	}
-	hookedWriter interface {
-		Before(hook func())
-		After(hook func())
-	}
-)
+// trackingWriter is the response writer of Gin, and of frameworks like it.
+type trackingWriter interface {
+	Status() int
+	Written() bool
+}
 
-// framework is what the client's writer tells of the framework further out.
+// framework watches the writer of the framework further out.
 type framework struct {
-	known bool
-
 	// writer may be nil. The rest is its state when it reached the middleware.
 	writer  trackingWriter
 	status  int
 	written bool
 }
 
+// frameworkOf looks under the writers of other middleware too.
 func frameworkOf(w http.ResponseWriter) framework {
-	if writer, ok := w.(trackingWriter); ok {
-		return framework{known: true, writer: writer, status: writer.Status(), written: writer.Written()}
+	for {
+		if writer, ok := w.(trackingWriter); ok {
+			return framework{writer: writer, status: writer.Status(), written: writer.Written()}
+		}
+		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+		if !ok {
+			return framework{}
+		}
+		w = wrapper.Unwrap()
 	}
-	_, hooked := w.(hookedWriter)
-	return framework{known: hooked}
 }
 
 // hasWritten reports whether the handler has answered the client itself.
 func (f framework) hasWritten() bool { return f.writer != nil && !f.written && f.writer.Written() }
 
-// contradicts reports whether that answer would mislead the client, as a success
-// does whose commit has failed. A 5xx promises nothing.
-func (f framework) contradicts(outcome stored.Response) bool {
-	return f.writer.Status() != outcome.Status && f.writer.Status() < http.StatusInternalServerError
+// bypassed reports whether an answer, or only its status, went around the recorder.
+func (f framework) bypassed() bool {
+	return f.hasWritten() || f.writer != nil && f.writer.Status() != f.status
 }
 
 // cutOff keeps what net/http still buffers from reaching the client, who must then

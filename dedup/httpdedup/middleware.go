@@ -59,11 +59,10 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	framework := frameworkOf(w)
-	switch response := m.answer(w, r, framework); {
-	case !framework.hasWritten():
-		send(w, response)
-	case framework.contradicts(response):
+	if response := m.answer(w, r, framework); framework.hasWritten() {
 		cutOff(w)
+	} else {
+		send(w, response)
 	}
 }
 

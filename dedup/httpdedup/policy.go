@@ -30,7 +30,8 @@ const (
 // above). Otherwise it commits below 400, and remembers a 4xx.
 //
 // The middleware also releases the key after any of those other 4xx whose response
-// has a Retry-After header.
+// has a Retry-After header, and after a 301, 404 or 405 from a run that had a
+// transaction and did not use it, such as a router's.
 func DefaultPolicy(status int) Action {
 	switch {
 	case isTransient(status) || slices.Contains(sendAgain, status):
@@ -56,14 +57,20 @@ var sendAgain = []int{
 	http.StatusLocked,
 }
 
-// actionFor applies the policy. A refusal that invites a retry is not remembered,
-// unless the policy has singled its status out for that.
-func (c Config) actionFor(response stored.Response) Action {
+// wrongAddress come from routers, before any work, and also from handlers, after it.
+var wrongAddress = []int{http.StatusMovedPermanently, http.StatusNotFound, http.StatusMethodNotAllowed}
+
+// actionFor applies the policy. A refusal that invites a retry frees the key, and so
+// does a router's answer, unless the policy has singled their status out.
+func (c Config) actionFor(response stored.Response, didNothing func() bool) Action {
 	invitesRetry := slices.ContainsFunc(response.Edits, func(edit stored.Edit) bool {
 		return edit.Op == stored.Add && strings.EqualFold(edit.Name, "Retry-After")
 	})
 	action := c.Policy(response.Status)
-	if invitesRetry && action == Remember && DefaultPolicy(response.Status) == Remember {
+	if action != DefaultPolicy(response.Status) {
+		return action
+	}
+	if invitesRetry && action == Remember || slices.Contains(wrongAddress, response.Status) && didNothing() {
 		return Release
 	}
 	return action

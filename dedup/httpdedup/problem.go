@@ -37,7 +37,7 @@ var (
 	errInternal = problem{http.StatusInternalServerError, "internal_error",
 		"The request could not be completed."}
 	errNotKept = problem{http.StatusInternalServerError, "response_not_kept",
-		"The request ran, but its response was too large to keep or was refused by the store. It will not run again under this Idempotency-Key."}
+		"The request ran, but its response could not be kept. It will not run again under this Idempotency-Key."}
 	errResponseLost = problem{http.StatusInternalServerError, "response_lost",
 		"A request with this Idempotency-Key was processed, but its response is not available."}
 	errKeyHeld = problem{http.StatusInternalServerError, "key_held",

@@ -17,7 +17,7 @@ import (
 var errNoRedirect = errors.New("httpdedup: the request has not been redirected")
 
 func isRedirect(status int) bool {
-	return status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+	return status == http.StatusMovedPermanently || status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
 }
 
 // redirectClaim's ID has a tab, which no client's key can have.

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/dedup"
@@ -60,5 +62,48 @@ func TestOutageIsNoProofThatThereWasNoRedirect(t *testing.T) {
 		api := f.serve(f.order)
 		api.try(call{key: "307", target: "/new"}).fresh(t, http.StatusCreated)
 		api.try(call{key: "307"}).problem(t, http.StatusServiceUnavailable, "unavailable")
+	})
+}
+
+func TestRouters301LeavesTheKeyForTheNewAddress(t *testing.T) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
+		router := chi.NewRouter()
+		router.Use(middleware.RedirectSlashes)
+		router.Post("/orders", f.order)
+		api := f.serve(router.ServeHTTP)
+		api.Client().CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+		old := call{key: "k", target: "/orders/"}
+		moved := api.try(old).fresh(t, http.StatusMovedPermanently)
+		api.try(call{key: "k"}).fresh(t, http.StatusCreated)
+		api.try(old).replays(t, moved)
+		f.wantLedger("book")
+	})
+}
+
+func TestRetryReachesAReplicaThatHasTheRoute(t *testing.T) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
+		for route, status := range map[string]int{"POST /other": http.StatusNotFound, "GET /orders": http.StatusMethodNotAllowed} {
+			old := http.NewServeMux()
+			old.HandleFunc(route, f.order)
+			f.serve(old.ServeHTTP).try(call{key: route}).fresh(t, status)
+			f.serve(f.order).try(call{key: route}).fresh(t, http.StatusCreated)
+		}
+		f.wantLedger("book", "book")
+	})
+}
+
+func TestWrongAddressIsKeptIfWorkMayHaveBeenDone(t *testing.T) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
+		_, rerun := f.sortStatuses(f.writeAndAnswer, 301, 404, 405)
+		require.Empty(t, rerun)
+		f.wantLedger("301")
+
+		leases := leasetest.SQL(t, f.db)(dedup.LeaseConfig{Duration: patience})
+		for name, store := range map[string]dedup.Store{"leased": leases, "leased, with only Do": storeOf(leases.Do)} {
+			f.store, f.config.Consumer = store, name
+			_, rerun = f.sortStatuses(statusOfKey, 301, 404, 405)
+			require.Empty(t, rerun, name)
+		}
 	})
 }

@@ -113,11 +113,12 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return t.retrying(keyed)
 }
 
-var errMoved = errors.New("httpdedup: the API answered 301, which net/http follows with a GET, " +
-	"so the request would pass for a success without having been made: send it to the new address")
+var errMoved = errors.New("httpdedup: the API answered 301, so the outcome is unknown: the request may or may not have been applied, " +
+	"and only the same key makes it safe to send to the new address")
 
 // dropsRequest reports whether req is the GET that [http.Client] makes of a keyed
-// request after a 301. Unlike 302 and 303, that says that the address was wrong.
+// request after a 301. Unlike 302 and 303, that may mean that the address was wrong,
+// and the GET's 200 would then pass for a success.
 func (t *transport) dropsRequest(req *http.Request) bool {
 	moved := req.Response
 	return moved != nil && moved.StatusCode == http.StatusMovedPermanently && moved.Request != nil && t.covers(moved.Request)

@@ -138,7 +138,7 @@ func TestClientTakesNo301ForASuccess(t *testing.T) {
 	defer server.Close()
 
 	api := &api{t, server}
-	require.ErrorContains(t, api.post(t.Context(), "/old").err, "send it to the new address")
+	require.ErrorContains(t, api.post(t.Context(), "/old").err, "may or may not have been applied")
 	require.Equal(t, "all orders", api.post(t.Context(), "/done").fresh(t, http.StatusOK).body)
 }
 

@@ -58,17 +58,23 @@ type Contents struct {
 type Envelope struct {
 	Document gjson.Result
 
-	// Members names those that only this kind of envelope has, or that hold its content.
-	Members []string
+	*Kind
 
 	// Type is the event's type, if the envelope gives one.
 	Type string
 }
 
+// Kind names, in lower case, the members that an envelope may have.
+type Kind struct {
+	Content string
+	Unique  []string // no event has these
+	Common  []string // an event may have these too
+}
+
 var (
-	snsMembers         = []string{"Message", "TopicArn"}
-	cloudEventMembers  = []string{"data", "data_base64", "specversion"}
-	eventBridgeMembers = []string{"detail", "detail-type"}
+	sns         = &Kind{"message", []string{"topicarn"}, []string{"type", "messageid", "subject", "timestamp", "messageattributes"}}
+	cloudEvent  = &Kind{"data", []string{"specversion", "data_base64"}, []string{"id", "source", "type", "subject", "time", "datacontenttype", "dataschema"}}
+	eventBridge = &Kind{"detail", []string{"detail-type"}, []string{"version", "id", "source", "account", "time", "region", "resources"}}
 )
 
 // CloudEvent is the pair that the CloudEvents specification makes unique.
@@ -102,7 +108,7 @@ func (c *Contents) enter(document gjson.Result) bool {
 		c.Metadata, uuid = mergeAttributes(c.Metadata, document)
 		c.UUID = cmp.Or(c.UUID, uuid)
 		c.EnvelopeID = text(document, "MessageId")
-		c.Envelopes = append(c.Envelopes, Envelope{Document: document, Members: snsMembers})
+		c.Envelopes = append(c.Envelopes, Envelope{Document: document, Kind: sns})
 		c.Payload = []byte(text(document, "Message"))
 		return true
 	}
@@ -114,12 +120,12 @@ func (c *Contents) enter(document gjson.Result) bool {
 		return false
 	case scalar(document, "specversion") != "":
 		c.CloudEvent = cmp.Or(c.CloudEvent, CloudEvent{Source: source, ID: id})
-		c.Envelopes = append(c.Envelopes, Envelope{document, cloudEventMembers, text(document, "type")})
+		c.Envelopes = append(c.Envelopes, Envelope{document, cloudEvent, text(document, "type")})
 		c.Payload = cloudEventData(document)
 		return true
 	case text(document, "detail-type") != "" && document.Get("detail").Exists():
 		c.EnvelopeID = id
-		c.Envelopes = append(c.Envelopes, Envelope{document, eventBridgeMembers, text(document, "detail-type")})
+		c.Envelopes = append(c.Envelopes, Envelope{document, eventBridge, text(document, "detail-type")})
 		c.Payload = []byte(document.Get("detail").Raw)
 		return true
 	default:

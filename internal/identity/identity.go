@@ -88,10 +88,10 @@ func Default(msg *message.Message, c envelope.Contents) (Candidate, error) {
 }
 
 // Inheritable returns the IDs that another message could get by copying a part
-// of msg: what each source holds or held before a replay, and what each layer of
-// the payload would give on its own, where nothing around it takes precedence.
+// of msg: what each source holds or held before it got a new key, and what each
+// layer of the payload would give on its own, where nothing around it takes precedence.
 func Inheritable(msg *message.Message, c envelope.Contents) []string {
-	ids := []string{c.Metadata[wire.ReplacedID]}
+	ids := []string{c.Metadata[wire.ReplacedID], wire.BackIn(c.Metadata).OldID}
 	for _, candidate := range Candidates(msg, c) {
 		ids = append(ids, candidate.ID)
 	}

@@ -62,6 +62,9 @@ func Publish(to Destination, messages []*message.Message, send func([]*message.M
 		t := p.returns.issue(msg)
 		issued = append(issued, t)
 		outgoing[i] = msg.Copy()
+		if back := p.Message.Metadata[wire.BackEntry]; back != "" {
+			outgoing[i].Metadata.Set(wire.BackEntry, back) // the handler may have copied only the key
+		}
 		to.Rekey(outgoing[i], from.Queue, identity.Derive("follow-up", p.Consumer, p.Scope, p.ID, p.Branch+"back."+strconv.Itoa(t.position)))
 	}
 
