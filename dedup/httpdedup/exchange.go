@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"reflect"
-	"runtime"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -207,28 +205,20 @@ func (x *exchange) handlerContext(ctx context.Context, again bool) (context.Cont
 // canUndo reports whether a rollback undoes the run. If not, freeing the key of a
 // success would only have the retry repeat it.
 func (x *exchange) canUndo(run *watchedContext) bool {
-	return run.usedStore.Load() && !x.leased()
+	return run.usedStore.Load() && !x.leased(run)
 }
 
 // didNothing reports whether the run left the store's transaction alone. Work under
 // a lease leaves no such trace, so any run there may have done some.
 func (x *exchange) didNothing(run *watchedContext) bool {
-	return !run.usedStore.Load() && !x.leased()
+	return !run.usedStore.Load() && !x.leased(run)
 }
 
-// inLease is on the stack of every function that [dedup.Leased] runs.
-var inLease = runtime.FuncForPC(reflect.ValueOf(txguard.InLease).Pointer()).Name()
-
-// leased is called inside a run. The store's type does not always tell, since that
-// of [dedup.Leased], or a wrapper around another, has only Do.
-func (x *exchange) leased() bool {
-	for frame := range callers() {
-		if frame.Function == inLease+"x" {
-			return true
-		}
-	}
+// leased asks the run as well as the store, since that of [dedup.Leased], or a
+// wrapper around another, has only Do.
+func (x *exchange) leased(run *watchedContext) bool {
 	_, settles := x.store.(dedup.Settler)
-	return settles
+	return settles || txguard.Leased(run.Context)
 }
 
 // refuse ends a run whose answer the middleware has not seen, and which may have

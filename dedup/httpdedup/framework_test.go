@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gin-gonic/gin"
+	"github.com/labstack/echo/v4"
 	chimiddleware "github.com/go-chi/chi/v5/middleware"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,7 +19,6 @@ import (
 	"github.com/oncemill/oncemill/adapters/pgxstore"
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/dedup/httpdedup"
-	"github.com/oncemill/oncemill/dedup/httpdedup/testdata/labstack/echo"
 	"github.com/oncemill/oncemill/internal/leasetest"
 	"github.com/oncemill/oncemill/internal/testdb"
 )
@@ -245,14 +245,20 @@ func TestErrorLeftToTheFrameworkIsNoSuccess(t *testing.T) {
 	}
 	t.Run("Echo", func(t *testing.T) {
 		each(t, sqliteOnly, func(t *testing.T, f *fixture) {
-			f.listen(echo.WrapMiddleware(must(httpdedup.Middleware(f.store, f.config)), func(_ http.ResponseWriter, r *http.Request) error {
-				f.write(r)
+			f.listen(onEcho(func(c echo.Context) error {
+				f.write(c.Request())
 				return failure
-			})).try(call{key: "k"}).problem(t, http.StatusInternalServerError, "internal_error")
+			}, echo.WrapMiddleware(must(httpdedup.Middleware(f.store, f.config))))).try(call{key: "k"}).problem(t, http.StatusInternalServerError, "internal_error")
 			require.Contains(t, f.log.String(), "wrote no response")
 			f.wantLedger()
 		})
 	})
+}
+
+func onEcho(handler echo.HandlerFunc, middleware ...echo.MiddlewareFunc) http.Handler {
+	engine := echo.New()
+	engine.Any("/*", handler, middleware...)
+	return engine
 }
 
 func TestErrorFromBeforeTheAdapterIsNotTheHandlers(t *testing.T) {
@@ -281,7 +287,7 @@ func onGin(handler gin.HandlerFunc) http.Handler {
 var mounts = map[string]wrapper{
 	"WrapH":       func(h http.Handler) http.Handler { return onGin(gin.WrapH(h)) },
 	"WrapF":       func(h http.Handler) http.Handler { return onGin(gin.WrapF(logging(h).ServeHTTP)) },
-	"WrapHandler": func(h http.Handler) http.Handler { return echo.WrapHandler(h) },
+	"WrapHandler": func(h http.Handler) http.Handler { return onEcho(echo.WrapHandler(h)) },
 	"negroni": func(h http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.ServeHTTP(trackedWriter{w}, r) })
 	},

@@ -89,6 +89,12 @@ func InTransaction(ctx context.Context) bool {
 	return g != nil && !g.leased
 }
 
+// Leased reports whether ctx belongs to a function whose own key is under a lease.
+func Leased(ctx context.Context) bool {
+	g := innermost(ctx)
+	return g != nil && g.leased
+}
+
 // InLease runs a lease's function under g, and fails if its result may not be kept.
 func InLease(ctx context.Context, g *Guard, fn func(context.Context) error) error {
 	g.leased = true
