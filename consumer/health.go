@@ -30,7 +30,7 @@ func (w *Worker) check(ctx context.Context) error {
 // returned, or a handler is still running at twice its timeout. Otherwise it
 // answers 200, during an outage of the store too.
 func (w *Worker) Liveness() http.Handler {
-	return probe(func(context.Context) string {
+	return healthCheck(func(context.Context) string {
 		switch {
 		case w.phase.Load() == stopped:
 			return "the worker has stopped"
@@ -45,7 +45,7 @@ func (w *Worker) Liveness() http.Handler {
 // Readiness answers 200 while the Worker is subscribed, is not draining, and its
 // stores answer. Otherwise it answers 503.
 func (w *Worker) Readiness() http.Handler {
-	return probe(func(ctx context.Context) string {
+	return healthCheck(func(ctx context.Context) string {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		defer cancel()
 		switch {
@@ -59,11 +59,11 @@ func (w *Worker) Readiness() http.Handler {
 	})
 }
 
-// probe returns what is wrong, or "".
-type probe func(context.Context) string
+// healthCheck returns what is wrong, or "".
+type healthCheck func(context.Context) string
 
-func (p probe) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if problem := p(r.Context()); problem != "" {
+func (check healthCheck) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if problem := check(r.Context()); problem != "" {
 		http.Error(w, problem, http.StatusServiceUnavailable)
 		return
 	}

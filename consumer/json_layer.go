@@ -65,10 +65,17 @@ func (s shape) asksFor(e envelope.Envelope, event gjson.Result) (bool, error) {
 			left++
 		}
 	}
-	if taken > 0 && (unique || taken <= left) {
+	if taken > 0 && (unique || taken <= left) || taken == 0 && s.missesContent(e) {
 		return false, errBothLayers
 	}
 	return taken == 0, nil
+}
+
+// missesContent reports whether the type would look for the content under the usual name
+// while it stands under the other.
+func (s shape) missesContent(e envelope.Envelope) bool {
+	const encoded = "data_base64"
+	return s.has(e.Content) && !s.has(encoded) && e.Document.Get(encoded).Str != ""
 }
 
 // describes reports whether e could fill every field, as for an event that has no data.

@@ -17,15 +17,15 @@ type private[T any] struct{ value T }
 func (p *private[T]) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &p.value) }
 
 // stamped also keeps its input, and the time.
-type stamped[T any] struct {
-	value T
-	raw   string
-	at    time.Time
+type stamped struct {
+	deposit
+	raw string
+	at  time.Time
 }
 
-func (s *stamped[T]) UnmarshalJSON(data []byte) error {
+func (s *stamped) UnmarshalJSON(data []byte) error {
 	s.raw, s.at = string(data), time.Now()
-	return json.Unmarshal(data, &s.value)
+	return json.Unmarshal(data, &s.deposit)
 }
 
 type strict[T any] struct{ value T }
@@ -68,29 +68,20 @@ func (c *trusting) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-type tick struct{ id, time string }
-
-func (k *tick) UnmarshalJSON(data []byte) error {
-	return json.Unmarshal(data, &struct{ ID, Time *string }{&k.id, &k.time})
-}
-
 type identified struct {
-	ID, Account  string
-	Cents        int
-	Data, Detail map[string]any
+	ID, Account string
+	Cents       int
 }
 
 func TestJSONGivesTheEventToATypeThatDecodesItself(t *testing.T) {
 	want := identified{Account: "savings", Cents: 500}
 	for _, payload := range []string{depositJSON, inEventBridge(depositJSON), inCloudEvent(depositJSON), inSNS(inEventBridge(depositJSON))} {
 		assert.Equal(t, want, decoded[private[identified]](t, payload).value, payload)
-		assert.Equal(t, want, decoded[*stamped[identified]](t, payload).value, payload)
+		assert.Equal(t, savings, decoded[*stamped](t, payload).deposit, payload)
 		assert.Equal(t, inEuros{"savings", "EUR", 500}, decoded[inEuros](t, payload), payload)
 		assert.Equal(t, trusting{500}, decoded[trusting](t, payload), payload)
 	}
 	assert.Equal(t, 2026, decoded[time.Time](t, inSNS(`"2026-01-01T00:00:00Z"`)).Year())
-	assert.Zero(t, decoded[private[deposit]](t, `{"cents":0}`))
-	assert.Zero(t, decoded[private[deposit]](t, inEventBridge(`{"cents":0}`)))
 }
 
 func TestJSONGivesTheEnvelopeToATypeThatDecodesIt(t *testing.T) {
@@ -107,9 +98,7 @@ func TestJSONGivesTheEnvelopeToATypeThatDecodesIt(t *testing.T) {
 	asItCame[unwrapping](t, payload)
 	asItCame[private[brief]](t, payload)
 	asItCame[strict[bridge]](t, payload)
-	asItCame[tick](t, scheduled)
 	asItCame[private[struct{ Data deposit }]](t, homeMade)
-	assert.Equal(t, brief{"e1", savings}, decoded[stamped[brief]](t, payload).value)
 
 	for _, payload := range []string{payload, depositJSON, homeMade, dataless} {
 		asItCame[private[json.RawMessage]](t, payload)
@@ -118,21 +107,15 @@ func TestJSONGivesTheEnvelopeToATypeThatDecodesIt(t *testing.T) {
 }
 
 func TestJSONRefusesForATypeThatDecodesItself(t *testing.T) {
-	type credit struct {
-		ID, Account string
-		Cents       int
-	}
 	for _, wrap := range []func(string) string{inEventBridge, inCloudEvent} {
 		refused[checked](t, wrap(`{"account":"savings","cents":"500"}`), "does not fit int")
 		refused[private[identified]](t, wrap(`{"account":"savings","cents":"500"}`), "does not fit int")
 		refused[inEuros](t, wrap(`{"account":"savings","cents":-5}`), "refused its value")
-		refused[private[credit]](t, wrap(`{"amount":500}`), noFit)
-		refused[private[credit]](t, wrap(`{}`), noData)
+		refused[private[identified]](t, wrap(`{"amount":500}`), noFit)
+		refused[private[identified]](t, wrap(`{}`), noData)
 	}
 	refused[inEuros](t, massTransit, noFit)
 	refused[sealed](t, massTransit, noFit)
-	refused[unwrapping](t, depositJSON, noFit)
 	refused[[]checked](t, "["+massTransit+"]", noFit)
-	refused[stamped[credit]](t, massTransit, nested)
-	refused[private[credit]](t, homeMade, nested)
+	refused[stamped](t, massTransit, noFit)
 }

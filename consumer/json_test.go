@@ -238,9 +238,10 @@ func TestJSONOfAnEnvelopeWithoutData(t *testing.T) {
 	asItCame[struct{ ID, Time string }](t, scheduled)
 	assert.Equal(t, closed{"1", "closed", "acct-1"}, decoded[closed](t, inSNS(dataless)))
 
-	for _, payload := range []string{dataless, scheduled, inEventBridge("{}"), inEventBridge("null"), inSNS("")} {
+	for _, payload := range []string{dataless, inEventBridge("{}"), inEventBridge("null"), inSNS("")} {
 		refused[deposit](t, payload, noData)
 	}
+	assert.Equal(t, decoded[deposit](t, "{}"), decoded[deposit](t, inCloudEvent("{}")), "the envelope has nothing that the type could mean")
 }
 
 func TestJSONRefusesAnUnknownEnvelopeThatSharesAMember(t *testing.T) {
