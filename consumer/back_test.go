@@ -264,6 +264,11 @@ func TestOtherSubscriptionsSeeAMessagePublishedBackAsADuplicate(t *testing.T) {
 		server.Publish("projects/shop/topics/orders-dead", sent.Data, attributes)
 		require.Equal(t, c.want, dead())
 	}
+
+	redriven := maps.Clone(sent.Attributes)
+	redriven["CloudPubSubDeadLetterSourceSubscription"] = "orders"
+	server.Publish("projects/shop/topics/orders", sent.Data, redriven)
+	require.Equal(t, "a", audited(), "a dead letter that another tool sends back")
 }
 
 func TestEveryHopBackKeepsTheKeyForOthers(t *testing.T) {
@@ -295,11 +300,15 @@ func TestEveryHopBackKeepsTheKeyForOthers(t *testing.T) {
 			require.NoError(t, b.pub.Publish("orders", c.first))
 
 			audited := keysAt(t, b.sub, "audit")
+			var keys []string
 			for range 4 {
-				require.NotEqual(t, "duplicate", testworker.Receive(t, seen))
+				keys = append(keys, testworker.Receive(t, seen))
 				require.Equal(t, "a", audited())
 			}
-			require.Equal(t, "a", keysAt(t, b.sub, "orders-dead")(), "on another topic")
+			require.NotContains(t, keys, "duplicate")
+			forwarded := keysAt(t, b.sub, "orders-dead")()
+			require.NotEqual(t, "a", forwarded, "another topic gets the key that the handler saw")
+			require.Contains(t, keys, forwarded)
 		})
 	}
 }

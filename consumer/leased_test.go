@@ -108,19 +108,17 @@ func TestHeldKeyParksItsMessageUntilItIsSettled(t *testing.T) {
 }
 
 func TestLetterOlderThanWhatMayHaveExpiredIsUnverifiable(t *testing.T) {
-	for name, test := range map[string]struct {
-		open      func(*testing.T) leasetest.Open
-		retention time.Duration
-	}{
-		"redis":    {func(t *testing.T) leasetest.Open { return leasetest.Redis(t, leasetest.RedisClient(t)) }, 48 * time.Hour},
-		"dynamodb": {func(t *testing.T) leasetest.Open { return leasetest.Dynamo(t, leasetest.DynamoClient(t)) }, 15 * 24 * time.Hour},
+	const retention = 15 * day
+	for name, open := range map[string]func(*testing.T) leasetest.Open{
+		"redis":    func(t *testing.T) leasetest.Open { return leasetest.Redis(t, leasetest.RedisClient(t)) },
+		"dynamodb": func(t *testing.T) leasetest.Open { return leasetest.Dynamo(t, leasetest.DynamoClient(t)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := startLeased(t, test.open(t)(dedup.LeaseConfig{}))
-			w.park("young", time.Now().Add(-test.retention+time.Hour), dedup.Permanent(errBug))
+			w := startLeased(t, open(t)(dedup.LeaseConfig{}))
+			w.park("young", time.Now().Add(-retention+time.Hour), dedup.Permanent(errBug))
 			w.wantReplay(false, "", deadletter.OutcomeReplayed)
-			w.park("old", time.Now().Add(-test.retention-time.Hour), dedup.Permanent(errBug))
+			w.park("old", time.Now().Add(-retention-time.Hour), dedup.Permanent(errBug))
 			w.wantReplay(false, deadletter.ReasonPruned, deadletter.OutcomeUnverifiable)
 			w.wantReplay(true, deadletter.ReasonPruned, deadletter.OutcomeReplayed)
 		})

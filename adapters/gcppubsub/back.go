@@ -45,19 +45,20 @@ func (d destination) withOldKey(msg *message.Message) *message.Message {
 	}
 	msg = msg.Copy()
 	msg.Metadata.Set(wire.DeduplicationID, back.OldID)
+	delete(msg.Metadata, deadLetterSource) // for a reader that may not ask for its topic
 	return msg
 }
 
 // takeBack gives msg the key that was meant for this subscription, or for the one whose
 // dead letter it is. The entry stays only with that key, so that it does not count for
 // another event to which it was copied.
-func takeBack(msg *message.Message, subscription string) {
+func takeBack(msg *message.Message, from origin.Queue) {
 	back := wire.BackIn(msg.Metadata)
 	if back == (wire.Back{}) {
 		return
 	}
-	meant := back.Subscription == subscription || path.Base(back.Subscription) == path.Base(msg.Metadata[deadLetterSource])
-	if meant && back.OldID == defaultID(msg) {
+	givenUp := from.Topic != back.Topic && path.Base(back.Subscription) == path.Base(msg.Metadata[deadLetterSource])
+	if (back.Subscription == from.Name || givenUp) && back.OldID == defaultID(msg) {
 		msg.Metadata.Set(wire.DeduplicationID, back.NewID)
 	}
 	if back.NewID != msg.Metadata[wire.DeduplicationID] {

@@ -102,7 +102,7 @@ func (s *source) decode(received *pubsubpb.ReceivedMessage) pull.Loan {
 			OrderingKey: m.GetOrderingKey(),
 		},
 	}
-	takeBack(loan.Message, s.origin.Name)
+	takeBack(loan.Message, s.origin)
 	if sent := m.GetPublishTime(); sent.IsValid() {
 		loan.Delivery.SentAt = sent.AsTime()
 	}
