@@ -223,9 +223,9 @@ func TestJSONKeepsTheBytesOfARawField(t *testing.T) {
 	const signed = "{\"a\": 1,\n \"b\": [ 2 ]}"
 	event := ` { "body": ` + signed + `, "sig": "x" } `
 	for _, payload := range []string{event, "\ufeff" + event} {
-		assert.Equal(t, signed, string(decoded[struct{ Body json.RawMessage }](t, payload).Body), payload)
+		assert.Equal(t, []byte(signed), []byte(decoded[struct{ Body json.RawMessage }](t, payload).Body), payload)
 	}
-	assert.Equal(t, signed, string(decoded[struct{ Detail json.RawMessage }](t, inEventBridge(signed)).Detail))
+	assert.Equal(t, []byte(signed), []byte(decoded[struct{ Detail json.RawMessage }](t, inEventBridge(signed)).Detail))
 }
 
 func TestJSONOfAnEnvelopeWithoutData(t *testing.T) {

@@ -52,11 +52,11 @@ func TestMiddlewareThatHidesAFailureIsRefusedInside(t *testing.T) {
 		} {
 			runs := 0
 			failsOnce := func(msg *message.Message) ([]*message.Message, error) {
-				_, _ = record(msg)
+				produced, _ := record(msg)
 				if runs++; runs == 1 && name != "Duplicator" {
 					return nil, errDeclined
 				}
-				return nil, nil
+				return produced, nil
 			}
 			elsewhere := func(msg *message.Message) ([]*message.Message, error) {
 				return nil, inGoroutine(func() error { _, err := failsOnce(msg); return err })
@@ -80,6 +80,9 @@ func TestMiddlewareThatHidesAFailureIsRefusedInside(t *testing.T) {
 
 func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
 	type step = func(handler, own context.Context) error
+	succeeding := func(do func(handler, own context.Context)) step {
+		return func(handler, own context.Context) error { do(handler, own); return nil }
+	}
 	testdb.Each(t, testdb.All, func(t *testing.T, db *testdb.DB) {
 		store := db.Open(t, testdb.Options{})
 		f := &fixture{t: t, db: db, store: store}
@@ -94,12 +97,12 @@ func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
 			"another goroutine": func(_, own context.Context) error {
 				return inGoroutine(func() error { return testdb.Write(own, "lost") })
 			},
-			"an ignored error": func(_, own context.Context) error { _ = testdb.Write(own, "lost"); return nil },
+			"an ignored error": succeeding(func(_, own context.Context) { _ = testdb.Write(own, "lost") }),
 		}
 		if db.Kind == testdb.Pgx {
-			steps["a queued statement"] = func(handler, _ context.Context) error { pgxstore.Queue(handler, "DELETE FROM ledger"); return nil }
+			steps["a queued statement"] = succeeding(func(handler, _ context.Context) { pgxstore.Queue(handler, "DELETE FROM ledger") })
 		} else {
-			steps["the raw transaction"] = func(_, own context.Context) error { sqlstore.Tx(own).Unwrap(); return nil }
+			steps["the raw transaction"] = succeeding(func(_, own context.Context) { sqlstore.Tx(own).Unwrap() })
 			steps["a raw transaction from before"] = func(_, own context.Context) error {
 				_, err := raw.ExecContext(own, "UPDATE "+db.Table("processed_events")+" SET result = NULL")
 				return err

@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/testdb"
@@ -66,10 +67,10 @@ func TestDoBoundsOnlyAFunctionThatHoldsAConnection(t *testing.T) {
 func TestAnOverdueSuccessIsRolledBack(t *testing.T) {
 	f := onSQLite(t)
 	_, err := f.middleware(dedup.Config{Timeout: time.Millisecond})(func(msg *message.Message) ([]*message.Message, error) {
-		assert.NoError(t, testdb.Write(context.WithoutCancel(msg.Context()), "the debit, without its credit"))
+		require.NoError(t, testdb.Write(context.WithoutCancel(msg.Context()), "the debit, without its credit"))
 		<-msg.Context().Done()
 		return nil, nil
 	})(event("a"))
-	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
 	f.wantLedger()
 }

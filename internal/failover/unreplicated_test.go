@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -142,7 +143,7 @@ func TestNothingIsAnsweredUntilTheStandbyHasIt(t *testing.T) {
 			for _, p := range copies {
 				p.start(t, p.offer)
 			}
-			all := append(firsts, copies...)
+			all := slices.Concat(firsts, copies)
 			s.frustrate(primary, interrupt, all)
 			for _, p := range all {
 				p.early = p.answered.Load()
