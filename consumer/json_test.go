@@ -220,12 +220,14 @@ func TestJSONRefusesATypeThatWantsBothLayers(t *testing.T) {
 }
 
 func TestJSONKeepsTheBytesOfARawField(t *testing.T) {
-	const signed = "{\"a\": 1,\n \"b\": [ 2 ]}"
+	signed := "{\"a\": 1,\n \"b\": [ 2 ]}"
 	event := ` { "body": ` + signed + `, "sig": "x" } `
 	for _, payload := range []string{event, "\ufeff" + event} {
-		assert.Equal(t, []byte(signed), []byte(decoded[struct{ Body json.RawMessage }](t, payload).Body), payload)
+		got := decoded[struct{ Body json.RawMessage }](t, payload).Body
+		assert.Equal(t, signed, string(got), payload)
 	}
-	assert.Equal(t, []byte(signed), []byte(decoded[struct{ Detail json.RawMessage }](t, inEventBridge(signed)).Detail))
+	got := decoded[struct{ Detail json.RawMessage }](t, inEventBridge(signed)).Detail
+	assert.Equal(t, signed, string(got))
 }
 
 func TestJSONOfAnEnvelopeWithoutData(t *testing.T) {
