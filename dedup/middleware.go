@@ -46,6 +46,7 @@ func Middleware(store Store, config Config) (message.HandlerMiddleware, error) {
 			next = func(*message.Message) ([]*message.Message, error) { return nil, err }
 		}
 		return func(msg *message.Message) ([]*message.Message, error) {
+			growStack(0)
 			return m.handle(next, msg)
 		}
 	}, nil

@@ -40,7 +40,7 @@ func FingerprintOf(msg *message.Message, c envelope.Contents, compare func(*mess
 	f := Fingerprint{sum: PayloadSum(c)}
 	f.content = part(f.sum)
 	if c.JSON {
-		if digest, ok := CanonicalJSON(c.Payload); ok {
+		if digest, ok := digestOf(c.Payload); ok {
 			f.content = part(digest)
 		}
 	}
