@@ -4,10 +4,13 @@ package dedup
 // each message a new goroutine, whose stack would otherwise be moved several times, deep
 // in the driver, at a cost that shows beside a quick handler.
 //
-// The argument, which is zero, and the result keep the compiler from dropping the array.
+// The call is enough. The body only keeps the compiler from dropping the array.
 //
 //go:noinline
 func growStack(zero int) byte {
+	if zero == 0 {
+		return 0
+	}
 	var room [8 << 10]byte
 	return room[zero]
 }

@@ -34,7 +34,10 @@ type site struct {
 
 // sites holds a site for each program counter seen. Finding one's names costs
 // many times more than the walk does.
-var sites sync.Map
+var sites = struct {
+	sync.RWMutex
+	at map[uintptr]site
+}{at: map[uintptr]site{}}
 
 // Middleware returns an error if handler is middleware that must be outside. It
 // cannot see past the first middleware of a chain, as [Guard.Admit] can.
@@ -72,19 +75,23 @@ func (g *Guard) callers() (nested bool, misuse error) {
 // siteAt takes the address after an instruction, as [runtime.Callers] gives. It
 // knows Watermill's closures by their files, since inlining renames them.
 func siteAt(pc uintptr) site {
-	if known, ok := sites.Load(pc); ok {
-		s, _ := known.(site)
+	sites.RLock()
+	s, known := sites.at[pc]
+	sites.RUnlock()
+	if known {
 		return s
 	}
 	frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	_, file, _ := strings.Cut(frame.File, "/message/router/middleware/")
-	s := site{
+	s = site{
 		misuse:   mustBeOutside[file],
 		lease:    frame.Function == internal+"txguard.InLease",
 		engine:   strings.HasPrefix(frame.Function, internal+"txstore."),
 		leasedTx: frame.Function == internal+"txguard.InLeasedTransaction",
 	}
-	sites.Store(pc, s)
+	sites.Lock()
+	defer sites.Unlock()
+	sites.at[pc] = s
 	return s
 }
 

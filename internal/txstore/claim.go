@@ -47,7 +47,15 @@ type Claim struct {
 }
 
 // Inserted reads the row of Insert.
-func (c *Claim) Inserted(row Row) error { return row.Scan((*Time)(&c.record.ProcessedAt)) }
+func (c *Claim) Inserted(row Row) error {
+	at := &c.record.ProcessedAt
+	if c.store.schema.dialect == SQLite {
+		return row.Scan((*Time)(at))
+	}
+	err := row.Scan(at) // pgx is slow to reach a Scanner
+	*at = at.UTC()
+	return err
+}
 
 // Answered reports whether either statement has given a row.
 func (c *Claim) Answered() bool { return !c.record.ProcessedAt.IsZero() }
