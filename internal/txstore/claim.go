@@ -2,6 +2,7 @@ package txstore
 
 import (
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/oncemill/oncemill/dedup"
@@ -13,8 +14,8 @@ import (
 func (s *Store) postgresClaim() string {
 	return `
 	WITH before AS MATERIALIZED (
-		SELECT current_setting('lock_timeout') AS lock_timeout, set_config('lock_timeout', $6::bigint::text, true),
-			` + limitIdling("$7") + `, ` + s.durably() + `)
+		SELECT current_setting('lock_timeout') AS lock_timeout, set_config('lock_timeout', $6, true),
+			` + limitIdling(s.IdleTimeout()) + `, ` + s.durably() + `)
 	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
 	SELECT $1, $2, $3, $4, {now}, {now+$5} FROM before
 	ON CONFLICT DO NOTHING
@@ -88,7 +89,7 @@ func (s *Store) newHotSQL() hotSQL {
 }
 
 func (s *Store) claim(req dedup.Request) *Claim {
-	args := KeyArgs(req.Key, req.Fingerprint, req.Retention.Microseconds(), req.Wait.Milliseconds(), s.IdleTimeout().Milliseconds())
+	args := KeyArgs(req.Key, req.Fingerprint, req.Retention.Microseconds(), strconv.FormatInt(req.Wait.Milliseconds(), 10))
 	if s.schema.dialect == SQLite {
 		args = args[:5]
 	}

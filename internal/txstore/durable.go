@@ -17,9 +17,9 @@ const (
 
 	// raiseSettings is always true. It has the transaction's commit wait for the disk
 	// and the standby, and lets through the warning that [WaitWasCanceled] looks for.
-	raiseSettings = `concat(
+	raiseSettings = `num_nulls(
 		CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) END,
-		CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) END) IS NOT NULL`
+		CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) END) >= 0`
 )
 
 // ErrWaitCanceled is a commit that only the primary is known to have.

@@ -2,6 +2,7 @@ package txstore
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 )
 
@@ -9,12 +10,11 @@ import (
 const defaultIdleTimeout = 2 * time.Minute
 
 // limitIdling returns an expression that has PostgreSQL end the session if this
-// transaction says nothing for so many milliseconds, unless the server is stricter
-// already. A frozen process would otherwise hold its locks for ever.
-func limitIdling(millis string) string {
-	const setting = `'idle_in_transaction_session_timeout'`
-	return `CASE WHEN current_setting(` + setting + `)::interval NOT BETWEEN '1 ms' AND ` + millis + `::bigint * interval '1 ms'
-		THEN set_config(` + setting + `, ` + millis + `::bigint::text, true) END`
+// transaction says nothing for so long, unless the server is stricter already. A
+// frozen process would otherwise hold its locks for ever.
+func limitIdling(limit time.Duration) string {
+	return fmt.Sprintf(`CASE WHEN current_setting(%[1]s) = '0' OR current_setting(%[1]s)::interval > '%[2]d ms'
+		THEN set_config(%[1]s, '%[2]d', true) END`, `'idle_in_transaction_session_timeout'`, limit.Milliseconds())
 }
 
 // IdleTimeout returns how long a handler's transaction may idle on PostgreSQL.
@@ -22,5 +22,5 @@ func (s *Store) IdleTimeout() time.Duration { return cmp.Or(s.options.IdleTimeou
 
 // limitOwnIdling is for a transaction that never waits long for users' code.
 func (s *Store) limitOwnIdling() Statement {
-	return Statement{`SELECT ` + limitIdling("$1"), []any{min(s.IdleTimeout(), Timeout).Milliseconds()}}
+	return Statement{SQL: `SELECT ` + limitIdling(min(s.IdleTimeout(), Timeout))}
 }
