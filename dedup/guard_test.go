@@ -78,6 +78,28 @@ func TestMiddlewareThatHidesAFailureIsRefusedInside(t *testing.T) {
 	})
 }
 
+func TestAChainThatHasPassedIsStillWatched(t *testing.T) {
+	f := onSQLite(t)
+	leases := leasetest.SQL(t, testdb.New(t, testdb.SQLite))(dedup.LeaseConfig{})
+	var handle message.HandlerFunc
+	chain := f.middleware(dedup.Config{})(func(msg *message.Message) ([]*message.Message, error) { return handle(msg) })
+
+	handle = record
+	_, err := chain(event("a"))
+	require.NoError(t, err)
+
+	handle = middleware.Duplicator(record)
+	_, err = chain(event("b"))
+	require.ErrorContains(t, err, "Duplicator is inside")
+
+	handle = func(msg *message.Message) ([]*message.Message, error) {
+		return dedup.Do(t.Context(), leases, payment, func(context.Context) ([]*message.Message, error) { return record(msg) })
+	}
+	_, err = chain(event("c"))
+	require.ErrorContains(t, err, "under a lease")
+	f.wantLedger("billing::a")
+}
+
 func TestAStepCannotWriteToTheTransactionAroundIt(t *testing.T) {
 	type step = func(handler, own context.Context) error
 	succeeding := func(do func(handler, own context.Context)) step {

@@ -45,9 +45,10 @@ func Middleware(store Store, config Config) (message.HandlerMiddleware, error) {
 		if err := txguard.Middleware(next); err != nil {
 			next = func(*message.Message) ([]*message.Message, error) { return nil, err }
 		}
+		chain := &txguard.Chain{}
 		return func(msg *message.Message) ([]*message.Message, error) {
 			growStack(0)
-			return m.handle(next, msg)
+			return m.handle(chain.Context(msg.Context()), next, msg)
 		}
 	}, nil
 }
@@ -60,17 +61,16 @@ type middleware struct {
 	sole        soleHandler
 }
 
-func (m *middleware) handle(next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
+func (m *middleware) handle(ctx context.Context, next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
 	consumer, err := m.consumerOf(msg)
 	if err != nil {
-		m.instruments.Count(msg.Context(), m.config.Consumer, telemetry.Failed)
+		m.instruments.Count(ctx, m.config.Consumer, telemetry.Failed)
 		return nil, err
 	}
 
 	d := newDelivery(next, msg, m.config)
 	d.key.Consumer = consumer
-	var ctx context.Context
-	ctx, d.telemetry = m.instruments.Start(msg.Context(), consumer, d.contents.Metadata)
+	ctx, d.telemetry = m.instruments.Start(ctx, consumer, d.contents.Metadata)
 
 	outcome := telemetry.Failed // stands if the handler panics, as does the cause
 	cause := errAborted

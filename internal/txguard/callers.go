@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 )
@@ -45,31 +44,22 @@ func Middleware(handler message.HandlerFunc) error {
 	return siteAt(reflect.ValueOf(handler).Pointer() + 1).misuse
 }
 
-// deepest is about the most frames that have stood between a store and a statement. Each
-// frame that is asked for takes time, and so does asking again.
-var deepest atomic.Int32
-
-// callers looks at what stands between g's store and a statement.
-func (g *Guard) callers() (nested bool, misuse error) {
-	var room [32]uintptr
-	known := int(deepest.Load())
-	for seen, stack := 0, room[:min(known+1, len(room))]; ; stack = room[:] {
-		n := runtime.Callers(3+seen, stack)
+// callers sums up what stands between g's store and a statement. The result has engine
+// if that store was reached, and lease if any other key lies between.
+func (g *Guard) callers() (found site) {
+	var stack [24]uintptr
+	for skip, n := 4, len(stack); n == len(stack); skip += n {
+		n = runtime.Callers(skip, stack[:])
 		for _, pc := range stack[:n] {
 			s := siteAt(pc)
 			if s.misuse != nil || s.engine && !g.leased || s.leasedTx && g.leased {
-				if seen > known {
-					deepest.Store(int32(seen))
-				}
-				return nested, s.misuse
+				found.misuse, found.engine = s.misuse, s.engine
+				return found
 			}
-			nested = nested || s.lease || s.engine
-			seen++
-		}
-		if n < len(stack) {
-			return nested, nil
+			found.lease = found.lease || s.lease || s.engine
 		}
 	}
+	return found
 }
 
 // siteAt takes the address after an instruction, as [runtime.Callers] gives. It

@@ -23,6 +23,9 @@ type Guard struct {
 	leased  bool
 	raw     atomic.Pointer[rawTransaction]
 	refusal atomic.Pointer[error]
+
+	chain      *Chain // may be nil
+	statements atomic.Int64
 }
 
 type guardKey struct{}
@@ -34,7 +37,9 @@ func innermost(ctx context.Context) *Guard {
 
 // Context returns the context for the function, and is called once.
 func (g *Guard) Context(ctx context.Context) context.Context {
-	g.outer = innermost(ctx)
+	if g.outer = innermost(ctx); g.outer == nil && !g.leased {
+		g.chain, _ = ctx.Value(chainKey{}).(*Chain)
+	}
 	return context.WithValue(ctx, guardKey{}, g)
 }
 
@@ -44,7 +49,7 @@ func (g *Guard) Context(ctx context.Context) context.Context {
 // It goes by both the context and the call stack. A closure can hand in a context
 // from further out, and a new goroutine starts with an empty stack.
 func (g *Guard) Admit(ctx context.Context, sql string) error {
-	nested, err := g.callers()
+	nested, err := g.vetCallers(sql)
 	switch {
 	case err != nil:
 	case commits(sql):
@@ -97,6 +102,8 @@ func Leased(ctx context.Context) bool {
 
 // InLease runs a lease's function under g, and fails if its result may not be kept.
 func InLease(ctx context.Context, g *Guard, fn func(context.Context) error) error {
+	leases.Add(1)
+	defer leases.Add(-1)
 	g.leased = true
 	ctx = g.Context(ctx)
 	look := g.outer.watchRaw(ctx)
