@@ -84,7 +84,7 @@ func (q query) URL(path string, pairs ...string) string {
 	return (&url.URL{Path: path, RawQuery: values.Encode()}).String()
 }
 
-var filters = []string{"consumer", "state", "source", "error", "metadata", "since", "until"}
+var filters = []string{"consumer", "state", "source", "cause", "error", "metadata", "since", "until"}
 
 // States returns those that the filter offers.
 func (query) States() []deadletter.State {
@@ -112,7 +112,7 @@ func (q query) selection() (s deadletter.Selection, err error) {
 			return s, badInput("The filter %q takes one value.", name)
 		}
 	}
-	s = deadletter.Selection{All: q.Get("all") == "1", Consumer: q.Get("consumer"), Source: q.Get("source"), Error: q.Get("error")}
+	s = deadletter.Selection{All: q.Get("all") == "1", Consumer: q.Get("consumer"), Source: q.Get("source"), Cause: q.Get("cause"), Error: q.Get("error")}
 	if !s.All && len(q.Conditions()) == 0 {
 		return s, badInput("No letters are selected. Go back and tick some, or act on all that match.")
 	}

@@ -32,6 +32,9 @@ type Selection struct {
 	// Error is part of the last error's text, in any letter case.
 	Error string
 
+	// Cause is the whole of a [SummaryRow.Cause].
+	Cause string
+
 	// Metadata holds entries that a letter must have. Names match in any letter
 	// case, and values exactly.
 	Metadata map[string]string
@@ -44,7 +47,7 @@ type Selection struct {
 }
 
 func (s Selection) empty() bool {
-	return !s.All && len(s.IDs) == 0 && s.Consumer == "" && s.Source == "" && s.Error == "" &&
+	return !s.All && len(s.IDs) == 0 && s.Consumer == "" && s.Source == "" && s.Error == "" && s.Cause == "" &&
 		len(s.States) == 0 && len(s.Metadata) == 0 && s.Since.IsZero() && s.Until.IsZero()
 }
 
@@ -77,6 +80,7 @@ func (s Selection) matches(l *letters.Letter) bool {
 		(len(s.States) == 0 || slices.Contains(s.States, stateOf(l))) &&
 		!l.ParkedAt.Before(s.Since) &&
 		(s.Until.IsZero() || l.ParkedAt.Before(s.Until)) &&
+		(s.Cause == "" || letters.Cause(l.LastError) == s.Cause) &&
 		(s.Error == "" || strings.Contains(strings.ToLower(l.LastError), strings.ToLower(s.Error)))
 }
 

@@ -61,20 +61,28 @@ func TestSummaryFoldsWhatVaries(t *testing.T) {
 		}
 		add("email", "timeout after 5s")
 		add("email", "timeout after 250ms")
-		for i := range 1100 {
-			add("noisy", strings.Map(func(digit rune) rune { return digit - '0' + 'a' }, fmt.Sprint(i)))
-		}
+		add("email", "timeout after 5s, with status 503")
+		add("email", "timeout after 5s, with status 401")
+		add("email", "")
 		f.importFile(file.String())
 
 		groups, err := f.Summary(t.Context(), all)
 		require.NoError(t, err)
-		require.Len(t, groups, 1001)
 		var top []string
-		for _, g := range groups[:3] {
+		for _, g := range groups {
 			top = append(top, fmt.Sprint(g.Consumer, ": ", g.Letters, " ", g.Cause))
 			assert.WithinDuration(t, g.Oldest, g.Newest, time.Hour)
 			assert.Equal(t, g.Consumer, f.get(g.Example).Key.Consumer)
+			assert.Len(t, f.list(deadletter.Selection{Cause: g.Cause}), g.Letters, g.Cause)
 		}
-		assert.Equal(t, []string{"billing: 300 order # (#) is short by # at #", "noisy: 102 (other causes)", "email: 2 timeout after #"}, top)
+		assert.Equal(t, []string{
+			"billing: 300 order # (#) is short by # at #", "email: 2 timeout after #", "email: 1 (no error recorded)",
+			"email: 1 timeout after #, with status 401", "email: 1 timeout after #, with status 503",
+		}, top)
+
+		groups, err = deadletter.Summarize(f.List(t.Context(), all), 2)
+		require.NoError(t, err)
+		require.Len(t, groups, 3)
+		assert.Equal(t, "3 (other causes)", fmt.Sprint(groups[1].Letters, " ", groups[1].Cause))
 	})
 }

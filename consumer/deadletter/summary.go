@@ -3,20 +3,21 @@ package deadletter
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/oncemill/oncemill/internal/letters"
 )
 
 // SummaryRow is the letters of one consumer that failed for one cause.
 type SummaryRow struct {
 	Consumer string
 
-	// Cause is the first line of the last error, with "#" for each word that has
-	// a digit in it. Past 1,000 groups, each consumer's further causes share the
-	// group "(other causes)".
+	// Cause is the first line of the last error, with "#" for each word that has a digit in
+	// it, other than a status or error code. As [Selection.Cause] it selects these letters.
+	// Past 100,000 groups, each consumer's further causes share the group "(other causes)".
 	Cause string
 
 	Letters int
@@ -28,23 +29,23 @@ type SummaryRow struct {
 	Example int64
 }
 
-const (
-	maxGroups    = 1000
-	maxCauseSize = 200
-	otherCauses  = "(other causes)"
-)
+const maxGroups = 100_000
 
 // Summary groups the selected letters by consumer and cause, largest first.
 func (c *Client) Summary(ctx context.Context, selection Selection) ([]SummaryRow, error) {
+	return summarize(c.List(ctx, selection), maxGroups)
+}
+
+func summarize(all iter.Seq2[Letter, error], limit int) ([]SummaryRow, error) {
 	type name struct{ consumer, cause string }
 	groups := map[name]SummaryRow{}
-	for l, err := range c.List(ctx, selection) {
+	for l, err := range all {
 		if err != nil {
 			return nil, err
 		}
-		key := name{l.Key.Consumer, fold(l.LastError)}
-		if _, known := groups[key]; !known && len(groups) >= maxGroups {
-			key.cause = otherCauses
+		key := name{l.Key.Consumer, letters.Cause(l.LastError)}
+		if _, known := groups[key]; !known && len(groups) >= limit {
+			key.cause = letters.OtherCauses
 		}
 		group, known := groups[key]
 		if !known {
@@ -62,15 +63,4 @@ func (c *Client) Summary(ctx context.Context, selection Selection) ([]SummaryRow
 	return slices.SortedFunc(maps.Values(groups), func(a, b SummaryRow) int {
 		return cmp.Or(cmp.Compare(b.Letters, a.Letters), cmp.Compare(a.Consumer, b.Consumer), cmp.Compare(a.Cause, b.Cause))
 	}), nil
-}
-
-// variable matches IDs, amounts, times and addresses: a word with a digit, and
-// any more digits that punctuation joins to it.
-var variable = regexp.MustCompile(`[\w-]*\d[\w-]*(?:[.,:+]\d[\w-]*)*`)
-
-func fold(text string) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	// Cutting the line to size before folding would cut each at another word.
-	cause := variable.ReplaceAllLiteralString(strings.TrimSpace(line[:min(len(line), 8*maxCauseSize)]), "#")
-	return strings.ToValidUTF8(cause[:min(len(cause), maxCauseSize)], "\ufffd")
 }

@@ -223,7 +223,8 @@ func (m *memory) Survived(ctx context.Context, key dedup.Key) error {
 
 func (m *memory) Park(ctx context.Context, l *letters.Letter, counted dedup.Key) (id int64, err error) {
 	err = m.step(ctx, func() {
-		id = m.add(l, false).ID
+		kept := m.add(l, false)
+		id, l.Merged = kept.ID, kept.Copies > 1
 		delete(m.failures, counted)
 	})
 	return id, err
@@ -246,7 +247,7 @@ func (m *memory) add(from *letters.Letter, waits bool) *keptLetter {
 	if l == nil {
 		m.lastID++
 		l = &keptLetter{Letter: clonedLetter(*from, true, true)}
-		l.ID, l.Copies, l.KeyToday, l.ClosedAt = m.lastID, 0, dedup.Key{}, time.Time{}
+		l.ID, l.Copies, l.Merged, l.KeyToday, l.ClosedAt = m.lastID, 0, false, dedup.Key{}, time.Time{}
 		l.State, l.Outcome, l.Reason = letters.Parked, "", ""
 		l.Request, l.Handover, l.Claims = letters.Request{}, letters.Handover{}, 0
 		l.schedule(from.Retry)

@@ -58,6 +58,7 @@ type Letter struct {
 	ID     int64
 	Digest []byte
 	Copies int64 // how often it was parked or imported
+	Merged bool  // set by [Intake.Park] if it was a copy, and not read back
 
 	// Key has a Consumer always, and an ID if there is a key. Unless that is
 	// confirmed, it did not come from the consumer's own rule and is a guess.

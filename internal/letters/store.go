@@ -87,7 +87,7 @@ type Intake interface {
 	ExpectCrash(ctx context.Context, c Count) (crashed bool, err error)
 	Survived(ctx context.Context, key dedup.Key) error
 
-	// Park stores l and returns its ID. It forgets the failures under counted, so that a
+	// Park stores l and returns its ID, and sets l.Merged. It forgets the failures under counted, so that a
 	// later copy starts afresh.
 	Park(ctx context.Context, l *Letter, counted dedup.Key) (int64, error)
 	// Add stores all of batch or none, and returns how many letters are new.

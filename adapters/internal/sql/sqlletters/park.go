@@ -16,7 +16,9 @@ func (s store) Park(ctx context.Context, l *letters.Letter, counted dedup.Key) (
 		return 0, err
 	}
 	err = s.write(ctx, "parking a letter", func(s *session) {
-		id, _ = s.add(l, false)
+		var isNew bool
+		id, isNew = s.add(l, false)
+		l.Merged = !isNew
 		s.Exec(`DELETE FROM {failures} WHERE `+engine.IsKey, engine.KeyArgs(counted)...)
 	})
 	return id, err

@@ -64,7 +64,8 @@ func (a *app) summaryCommand() *cobra.Command {
 		Use:   "summary [ID...]",
 		Short: "Count letters by consumer and cause",
 		Long: `Count letters by consumer and cause, largest group first. A cause is the first
-line of the last error, with # in place of IDs and numbers.`,
+line of the last error, with # in place of IDs and numbers. Status and error
+codes stay. Pass a cause to --cause to select the letters that it counts.`,
 		Example: `  oncemill dlq summary --all
   oncemill dlq summary --since 3d --json`,
 		RunE: a.selected(&flags, a.summary),

@@ -33,6 +33,7 @@ func (s *selectionFlags) register(cmd *cobra.Command) {
 	flags.Var(textFlag{&s.Consumer}, "consumer", "select the letters of the consumer `NAME`")
 	flags.Var(textFlag{&s.Source}, "source", "select letters parked or imported from `TOPIC`, as show prints it")
 	flags.Var(textFlag{&s.Error}, "error", "select letters whose last error has `TEXT`, in any letter case")
+	flags.Var(textFlag{&s.Cause}, "cause", "select the letters of one `CAUSE`, as summary prints it")
 	flags.StringSliceVar(&s.states, "state", nil, "select letters in `STATE`: retrying, waiting, parked or marked; may be repeated")
 	flags.Var(metadataFlag{&s.Metadata}, "metadata", "select letters with the entry `NAME=VALUE`; may be repeated")
 	flags.Var(textFlag{&s.since}, "since", "select letters parked at or after `TIME`")
@@ -52,7 +53,7 @@ func (a *app) selection(flags selectionFlags, args []string) (s deadletter.Selec
 	if s.States, err = parseStates(flags.states); err != nil {
 		return s, err
 	}
-	if !s.All && len(s.IDs)+len(s.States)+len(s.Metadata) == 0 && s.Consumer+s.Source+s.Error+flags.since+flags.until == "" {
+	if !s.All && len(s.IDs)+len(s.States)+len(s.Metadata) == 0 && s.Consumer+s.Source+s.Cause+s.Error+flags.since+flags.until == "" {
 		return s, usagef("no letters are selected: give IDs, a filter such as --consumer or --since, or --all")
 	}
 

@@ -1,0 +1,4 @@
+package deadletter
+
+// Summarize spares a test the letters that fill a summary.
+var Summarize = summarize
