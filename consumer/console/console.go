@@ -63,36 +63,19 @@ func New(store consumer.LetterStore, user func(*http.Request) string, config Con
 	return c, nil
 }
 
-// Close stops the replays, which outlive their requests, and refuses new ones. It takes
-// back the letters that have not begun, and waits up to five minutes for the rest. Call
-// it before closing the store.
-func (c *Handler) Close() {
-	c.replays.locked(func() { c.replays.closed = true })
-	c.replays.stop("", "the console's shutdown")
-	c.replays.running.Wait()
-}
+// routes holds what serves each pattern. Every change has the method POST, which
+// ServeHTTP relies on.
+type routes map[string]func(*visit) error
 
-// addRoutes gives every change the method POST, which ServeHTTP relies on.
 func (c *Handler) addRoutes() {
 	c.mux.Handle("GET /static/{file}", http.FileServerFS(files))
-	for pattern, handle := range map[string]func(*visit) error{
-		"GET /{$}":                  c.overview,
-		"GET /letters":              c.list,
-		"GET /letters/{id}":         c.letter,
-		"GET /letters/{id}/payload": c.download,
-		"GET /letters/{id}/edit":    c.editor,
-		"POST /letters/{id}/edit":   c.edit,
-		"GET /discard":              c.askDiscard,
-		"POST /discard":             c.discard,
-		"GET /preview":              c.preview,
-		"GET /replays":              c.listReplays,
-		"GET /replays/{id}":         c.watch,
-		"POST /replays/{id}":        c.start,
-		"POST /replays/{id}/stop":   c.stop,
-		"GET /lookup":               c.lookup,
-		"GET /":                     func(*visit) error { return refuse(http.StatusNotFound, noSuchPage) },
-	} {
-		c.mux.Handle(pattern, c.page(handle))
+	for _, section := range []routes{c.overviewRoutes(), c.letterRoutes(), {
+		"GET /lookup": c.lookup,
+		"GET /":       func(*visit) error { return refuse(http.StatusNotFound, noSuchPage) },
+	}} {
+		for pattern, handle := range section {
+			c.mux.Handle(pattern, c.page(handle))
+		}
 	}
 }
 
@@ -122,7 +105,7 @@ func (c *Handler) page(handle func(*visit) error) http.HandlerFunc {
 }
 
 const (
-	// policy lets a page load its style sheet and icon, and run no script at all.
+	// policy lets a page load its style sheets and icon, and run no script at all.
 	policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 	noSuchPage = "There is no such page. If no page of the console opens, its program must remove the path's prefix with http.StripPrefix."
@@ -198,7 +181,7 @@ type frame struct {
 // render parses the page each time, which gives all of its templates the visit's root.
 func (c *Handler) render(v *visit, status int, name string, page any) error {
 	layout, err := template.New("layout.html").Funcs(functions).Funcs(template.FuncMap{"root": v.root}).
-		ParseFS(files, "pages/layout.html", "pages/"+name+".html")
+		ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html")
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,5 @@
+package console
+
+func (c *Handler) overviewRoutes() routes {
+	return routes{"GET /{$}": c.overview}
+}
