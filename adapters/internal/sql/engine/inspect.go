@@ -29,8 +29,9 @@ func (k keys) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key]dedu
 			r   dedup.Record
 		)
 		err := row.Scan(&key.Consumer, (*Text)(&key.Scope), (*Text)(&key.ID), &r.Held, (*Time)(&r.ProcessedAt), &r.Fingerprint, &r.Value, new(bool))
-		r.Duplicate = !r.Held
-		found[key] = r
+		if r.Duplicate = !r.Held; !IsTorn(r) {
+			found[key] = r
+		}
 		return err
 	}
 	for batch := range slices.Chunk(keys, lookupBatch) {
