@@ -1,12 +1,14 @@
 package pgxstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,6 +41,9 @@ type attempt struct {
 	conn   *pgxpool.Conn
 	raw    pgx.Tx
 	turn   int // in a shared transaction
+
+	acquired time.Time // when conn left the pool
+	chained  bool      // the commit before it has begun it
 
 	mu         sync.Mutex
 	trouble    engine.Trouble
@@ -122,33 +127,44 @@ func (a *attempt) usable() error {
 	}
 }
 
-// send runs queue, and then COMMIT if asked, in one round trip. With an error, it
-// returns the first statement of queue that was not confirmed, if any.
+// send runs queue, and then COMMIT if asked, in one round trip. It returns what [confirm] does.
 func (a *attempt) send(ctx context.Context, queue []queued, commit bool) (*queued, error) {
 	if len(queue) == 0 && commit {
 		return nil, a.raw.Commit(ctx) // a batch would cost both sides more
 	}
-	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, len(queue)+1)}
+	batch := batchOf(queue)
+	if commit {
+		batch.Queue("commit")
+	}
+	results := a.sendBatch(ctx, batch)
+	refused, err := confirm(results, queue, commit)
+	return refused, cmp.Or(err, results.Close())
+}
+
+func batchOf(queue []queued) *pgx.Batch {
+	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, len(queue)+3)}
 	for _, s := range queue {
 		batch.Queue(s.SQL, s.Args...)
 	}
-	if commit {
-		batch.Queue("commit").Exec(func(tag pgconn.CommandTag) error {
-			if tag.String() != "COMMIT" {
-				return pgx.ErrTxCommitRollback
-			}
-			return nil
-		})
-	}
+	return batch
+}
 
-	results := a.sendBatch(ctx, batch)
+// confirm reads the answers to queue, and then to a commit if asked. With an error, it
+// returns the first statement of queue that was not confirmed, if any.
+func confirm(results pgx.BatchResults, queue []queued, commit bool) (*queued, error) {
 	for i := range queue {
 		if _, err := results.Exec(); err != nil {
-			_ = results.Close() // it repeats err
 			return &queue[i], err
 		}
 	}
-	return nil, results.Close()
+	if !commit {
+		return nil, nil //nolint:nilnil // nothing was refused
+	}
+	tag, err := results.Exec()
+	if err == nil && tag.String() != "COMMIT" {
+		err = pgx.ErrTxCommitRollback
+	}
+	return nil, err
 }
 
 // sendBatch turns a panic in an argument's encoder into an error. In a group, this
@@ -223,8 +239,13 @@ func (a *attempt) Commit(ctx context.Context) error {
 		return err
 	}
 
-	var refused *queued
-	refused, a.failure = a.send(ctx, a.queue, true)
+	refused, err := a.send(ctx, a.queue, true)
+	return a.committed(ctx, refused, err)
+}
+
+// committed takes the answer to a commit, and returns the error that counts.
+func (a *attempt) committed(ctx context.Context, refused *queued, err error) error {
+	a.failure = err
 	_, unsent := errors.AsType[pgx.ErrPreprocessingBatch](a.failure)
 	unsent = unsent || isBadArgument(a.failure)
 	if unsent || postgres.SQLState(a.failure) != "" {
@@ -241,6 +262,9 @@ func (a *attempt) End(ctx context.Context) engine.Ending {
 	defer a.mu.Unlock()
 	a.returned = true
 
+	if a.conn == nil { // it has gone to the next call
+		return engine.Ending{}
+	}
 	if a.borrowed {
 		// Another goroutine may be using the connection this very moment. The
 		// socket is the one part of it that is safe to touch.

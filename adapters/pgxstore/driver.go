@@ -16,6 +16,7 @@ import (
 type driver struct {
 	pool   *pgxpool.Pool
 	config *Config
+	hooked func() bool // see hasHooks
 }
 
 func (d driver) Capacity() engine.Capacity {
@@ -41,11 +42,15 @@ func (d driver) Write(ctx context.Context, fn func(engine.Querier) error) error 
 // vet takes the error of an exchange that ends in a commit, and returns the one that
 // counts. If the connection is spoiled it closes it, so that the pool drops it.
 func vet(ctx context.Context, conn *pgx.Conn, err error) error {
-	if err == nil && postgres.WaitWasCanceled(reflect.ValueOf(conn.PgConn().Frontend())) {
+	if err == nil && waitWasCanceled(conn) {
 		err = postgres.ErrWaitCanceled
 	}
 	closeIfSpoiled(ctx, conn, err)
 	return err
+}
+
+func waitWasCanceled(conn *pgx.Conn) bool {
+	return postgres.WaitWasCanceled(reflect.ValueOf(conn.PgConn().Frontend()))
 }
 
 func closeIfSpoiled(ctx context.Context, conn *pgx.Conn, err error) {
@@ -58,12 +63,16 @@ func closeIfSpoiled(ctx context.Context, conn *pgx.Conn, err error) {
 
 func (d driver) NewAttempt() engine.Attempt { return &attempt{driver: d} }
 
-// Begin sends BEGIN and the claim in one round trip. A duplicate takes one more,
-// for its record and the commit.
-func (a *attempt) Begin(ctx context.Context, claim *engine.Claim) error {
-	err := a.begin(ctx, claim.Wait+engine.Timeout, func(batch *pgx.Batch) {
-		queueQuery(batch, claim.Insert, claim.Inserted)
-	})
+// Begin sends BEGIN and the claim in one round trip, unless they went with the commit before.
+// A duplicate takes one more, for its record and the commit.
+func (a *attempt) Begin(ctx context.Context, claim *engine.Claim) (err error) {
+	if !a.chained {
+		err = a.begin(ctx, claim.Wait+engine.Timeout, func(batch *pgx.Batch) {
+			queueQuery(batch, claim.Insert, claim.Inserted)
+		})
+	} else if err = ctx.Err(); err != nil {
+		a.release(ctx)
+	}
 	if err != nil || claim.Answered() {
 		return err
 	}
@@ -87,6 +96,7 @@ func (a *attempt) begin(ctx context.Context, timeout time.Duration, queueClaim f
 	if a.conn, err = a.driver.pool.Acquire(ctx); err != nil {
 		return err
 	}
+	a.acquired = time.Now()
 
 	batch := &pgx.Batch{}
 	batch.BeginTx(pgx.TxOptions{IsoLevel: a.driver.config.Isolation})

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -98,12 +99,13 @@ func New(pool *pgxpool.Pool, config Config) (*Store, error) {
 	}
 	options := engine.Options{Schema: config.Schema, IdleTimeout: config.IdleTimeout, AllowDataLoss: config.AllowDataLoss,
 		StepLease: config.StepLease, Logger: config.Logger}
-	core, err := engine.New(driver{pool, &config}, postgres.Dialect{}, options)
+	d := driver{pool, &config, sync.OnceValue(func() bool { return hasHooks(pool) })}
+	core, err := engine.New(d, postgres.Dialect{}, options)
 	if err != nil {
 		return nil, fmt.Errorf("pgxstore: %w", err)
 	}
 	if config.MaxGroup > 1 {
-		core.Share(driver{pool, &config}, config.MaxGroup)
+		core.Share(d, config.MaxGroup)
 	}
 	return &Store{newTables(core, letters.Transactions, core)}, nil
 }

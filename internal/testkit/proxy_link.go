@@ -118,7 +118,7 @@ func (l *link) commits(sql string) bool {
 	if strings.EqualFold(sql, "rollback") {
 		l.matched = nil
 	}
-	return strings.EqualFold(sql, "commit")
+	return strings.EqualFold(sql, "commit") || strings.EqualFold(sql, "commit and chain")
 }
 
 // nextCut springs the trap that this transaction matched, unless another has.

@@ -111,15 +111,10 @@ func (t *Shares) Take(consumer string) *Slot {
 // Release ends a run. The owner then asks Next.
 func (t *Shares) Release(slot *Slot) {
 	s, now := slot.share, time.Now()
-	if took := now.Sub(slot.began); s.known {
-		s.typical += (took - s.typical) / 4
-	} else {
-		s.typical, s.known = took, true
-	}
-	t.vacate(slot, now)
+	t.finish(slot, now)
 
 	rival := t.first()
-	if s.wants > 0 || rival == nil || !rival.slowerThan(s, briefRun) || compare(s, rival) > 0 {
+	if !s.keepsFrom(rival) {
 		return
 	}
 	kept := &Slot{share: s, had: now}
@@ -133,6 +128,44 @@ func (t *Shares) Release(slot *Slot) {
 			t.freed()
 		}
 	})
+}
+
+// After returns the consumer that slot would go to at once, if it were released now.
+func (t *Shares) After(slot *Slot) (consumer string, ok bool) {
+	s := slot.share
+	s.held, t.taken = s.held-1, t.taken-1
+	defer func() { s.held, t.taken = s.held+1, t.taken+1 }()
+	if rival := t.first(); rival != nil && !s.keepsFrom(rival) {
+		return rival.name, true
+	}
+	return "", false
+}
+
+// Pass ends a run, and gives its slot to the consumer that After returned.
+func (t *Shares) Pass(slot *Slot, consumer string) *Slot {
+	s, now := t.share(consumer), time.Now()
+	t.finish(slot, now)
+	s.held, t.taken = s.held+1, t.taken+1
+	if s.wants > 0 { // it goes to the back, as after Take
+		t.asked++
+		s.wants = t.asked
+	}
+	return &Slot{share: s, had: now, began: now}
+}
+
+// keepsFrom reports whether a slot that s has freed waits for its next message, although rival wants it.
+func (s *share) keepsFrom(rival *share) bool {
+	return s.wants == 0 && rival != nil && rival.slowerThan(s, briefRun) && compare(s, rival) <= 0
+}
+
+func (t *Shares) finish(slot *Slot, now time.Time) {
+	s := slot.share
+	if took := now.Sub(slot.began); s.known {
+		s.typical += (took - s.typical) / 4
+	} else {
+		s.typical, s.known = took, true
+	}
+	t.vacate(slot, now)
 }
 
 // vacate frees a slot, and books its time. Debts do not add up beyond one run, so no

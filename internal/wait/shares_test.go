@@ -60,6 +60,62 @@ func TestSlotsAreNeitherExceededNorLost(t *testing.T) {
 	})
 }
 
+func TestASlotThatIsPassedOnIsNeitherDoubledNorLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 3
+		var inUse, given, received atomic.Int64
+		slots := NewSlots(size)
+		storm(t, func(ctx context.Context, consumer int, takes time.Duration) {
+			var gift bool
+			seat, err := slots.Sit(ctx, fmt.Sprint(consumer), &gift)
+			if err != nil {
+				return
+			}
+			defer seat.Free()
+			if gift {
+				received.Add(1)
+			}
+			assert.LessOrEqual(t, inUse.Add(1), int64(size))
+			heir := Reserve(seat, 4*quantum, func(*bool) bool { return true })
+			time.Sleep(takes)
+			inUse.Add(-1)
+			if heir != nil && rand.N(4) > 0 && seat.Pass(func() { *heir = true }) {
+				given.Add(1)
+			}
+		})
+		assert.Greater(t, given.Load(), int64(100))
+		assert.Equal(t, given.Load(), received.Load())
+
+		time.Sleep(2 * memory)
+		for range size {
+			_, err := slots.Take(t.Context(), "new", false)
+			require.NoError(t, err)
+		}
+	})
+}
+
+func TestAPromiseOfASlotLapses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slots := NewSlots(2)
+		stuck, err := slots.Sit(t.Context(), "billing", nil)
+		require.NoError(t, err)
+		free, err := slots.Take(t.Context(), "billing", false)
+		require.NoError(t, err)
+
+		began, waited := time.Now(), make(chan time.Duration)
+		go func() {
+			_, err := slots.Sit(t.Context(), "billing", new(true))
+			assert.NoError(t, err)
+			waited <- time.Since(began)
+		}()
+		synctest.Wait()
+		require.NotNil(t, Reserve(stuck, time.Second, func(suits *bool) bool { return *suits }))
+		free()
+		require.Equal(t, time.Second, <-waited)
+		require.False(t, stuck.Pass(t.Fail))
+	})
+}
+
 func TestRoomIsNeitherExceededNorLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var held atomic.Int64

@@ -68,6 +68,9 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 		}
 		run("what is found waits for the standby", p.testFinding)
 		run("the relay sends only what the standby has", p.testRelay)
+		if kind == testdb.Pgx {
+			run("a chained commit needs the standby", p.testChain)
+		}
 		run("fsync=off is refused", func(t *testing.T, db *testdb.DB) {
 			p.reload(t, "fsync", "off")
 			defer p.reload(t, "fsync", "on")
@@ -100,6 +103,26 @@ func (p primary) testFinding(t *testing.T, db *testdb.DB) {
 	for name, find := range finders {
 		assert.NoError(t, find(), name)
 	}
+}
+
+func (p primary) testChain(t *testing.T, db *testdb.DB) {
+	t.Helper()
+	c := newChaining(t, db.With(t, "synchronous_commit", "off"), nil)
+	p.Stall()
+	testworker.Until(t, "a commit has carried a claim", func() bool {
+		_, err := c.pool.Exec(t.Context(), `DELETE FROM "`+db.Schema+`".processed_events`)
+		require.NoError(t, err)
+		var first, second answer
+		_ = p.cancelWaits(t, func() error {
+			var later <-chan answer
+			first, later = c.pair(t.Context(), writes("first"), "second", writes("second"))
+			second = <-later
+			return nil
+		})
+		require.ErrorIs(t, first.err, dedup.ErrOutcomeUnknown)
+		require.ErrorIs(t, second.err, dedup.ErrOutcomeUnknown)
+		return c.chained.Load() > 0
+	})
 }
 
 func (p primary) testRelay(t *testing.T, db *testdb.DB) {

@@ -98,12 +98,15 @@ type outcome struct {
 }
 
 func (s *Store) retrying(ctx context.Context, req dedup.Request, fn Func) outcome {
-	free, err := s.takeSlot(ctx, req.Key.Consumer)
+	h := &heir{store: s, req: req}
+	held, err := s.takeSeat(ctx, req.Key.Consumer, h)
 	if err != nil {
 		return outcome{err: unavailable(ctx, "waiting for a connection", err)}
 	}
-	defer free()
-	return untilNoConflict(ctx, func() outcome { return s.attempt(ctx, req, fn) })
+	if held != nil {
+		defer held.Free()
+	}
+	return untilNoConflict(ctx, func() outcome { return s.attempt(ctx, h, held, fn) })
 }
 
 func untilNoConflict(ctx context.Context, attempt func() outcome) outcome {
@@ -138,12 +141,12 @@ func (s *Store) begin(ctx context.Context, tx Attempt, req dedup.Request) (claim
 	}
 }
 
-func (s *Store) attempt(ctx context.Context, req dedup.Request, fn Func) (out outcome) {
-	tx := s.driver.NewAttempt()
-	claim, err := s.begin(ctx, tx, req)
+func (s *Store) attempt(ctx context.Context, h *heir, held *wait.Seat, fn Func) (out outcome) {
+	tx, claim, err := h.open(ctx)
 	if err != nil {
 		return s.claimFailed(ctx, err)
 	}
+	tx.run().seat = held
 	defer s.end(ctx, tx, &out)
 
 	if out, taken := claim.taken(); taken {
@@ -153,7 +156,7 @@ func (s *Store) attempt(ctx context.Context, req dedup.Request, fn Func) (out ou
 	if err != nil {
 		return outcome{err: err}
 	}
-	return s.finish(ctx, tx, claim.record, req, result)
+	return s.finish(ctx, tx, claim.record, h.req, result)
 }
 
 // finish commits a function's result, after the statements in last, unless it has asked for a rollback.
@@ -181,7 +184,7 @@ func (s *Store) finish(ctx context.Context, tx Attempt, record dedup.Record, req
 			return outcome{err: fmt.Errorf("oncemill: keeping the result: %w", err)}
 		}
 	}
-	if err := tx.Commit(ctx); err != nil {
+	if err := s.commit(ctx, tx); err != nil {
 		return outcome{err: fmt.Errorf("oncemill: committing: %w", err)}
 	}
 	return outcome{record: record}
@@ -214,6 +217,7 @@ type Run struct {
 	inside.Frame
 	store *Store
 	began time.Time
+	seat  *wait.Seat // nil unless its commit may pass that on
 	late  *lateClaim // nil unless its function has steps
 }
 

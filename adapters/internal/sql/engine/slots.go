@@ -51,13 +51,22 @@ func slotsOf(capacity Capacity) int {
 
 // takeSlot waits for the consumer's turn, or until ctx ends.
 func (s *Store) takeSlot(ctx context.Context, consumer string) (free func(), err error) {
+	held, err := s.takeSeat(ctx, consumer, nil)
+	if held == nil {
+		return func() {}, err
+	}
+	return held.Free, err
+}
+
+// takeSeat is takeSlot for a call that may be given a head start. It returns nil if there is no need to count.
+func (s *Store) takeSeat(ctx context.Context, consumer string, h *heir) (*wait.Seat, error) {
 	limit := slotsOf(s.driver.Capacity())
 	if limit == 0 || s.insidePool(ctx) {
-		return func() {}, nil
+		return nil, nil //nolint:nilnil // no seat is needed
 	}
 	slots := s.slots()
 	slots.Resize(limit) // database/sql lets it change
-	return slots.Take(ctx, consumer, false)
+	return slots.Sit(ctx, consumer, h)
 }
 
 // insidePool reports whether ctx is in another store's transaction on the same pool.

@@ -43,6 +43,7 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 			"durably":    durably(o),
 			"confirming": confirming,
 
+			"limit_idling": limitIdling(o.IdleTimeout),
 			"materialized": `MATERIALIZED`,
 			"counted":      ``,
 			"impatiently":  `set_config('lock_timeout', '1s', true) IS NOT NULL`,
@@ -53,7 +54,7 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 		Claim: `
 	WITH before AS MATERIALIZED (
 		SELECT current_setting('lock_timeout') AS lock_timeout, set_config('lock_timeout', $6, true),
-			` + limitIdling(o.IdleTimeout) + `, {durably})
+			{limit_idling}, {durably})
 	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
 	SELECT $1, $2, $3, $4, {now}, {now+$5} FROM before
 	ON CONFLICT DO NOTHING

@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/wait"
+)
+
+// When a call is waiting for a slot, the commit before it begins its transaction and claims
+// its key, in the same round trip. That is only ever a head start. If anything goes wrong
+// with it, the waiting call hears nothing, and begins as it would have.
+
+// heirPatience is how long a call waits for one particular commit, which may be stuck on a lock.
+const heirPatience = 100 * time.Millisecond
+
+// Chainer is an [Attempt] whose commit can begin another call's transaction.
+type Chainer interface {
+	Attempt
+
+	// CanChain reports whether the connection may go to another call without passing through its pool.
+	CanChain() bool
+
+	// CommitAndClaim is Commit, and its error is only ever that of the commit. If it has also begun
+	// a transaction and run the claim's insert there, it returns that as next, with the connection.
+	// The caller then ends next, or else calls its Begin with the same claim.
+	CommitAndClaim(ctx context.Context, claim *Claim) (next Attempt, err error)
+}
+
+// heir is a call that waits for a slot, and what it is left.
+type heir struct {
+	store *Store
+	req   dedup.Request
+
+	tx    Attempt // nil unless its claim has run
+	claim *Claim
+}
+
+// commit commits tx. If that holds a seat, the next call may get a head start.
+func (s *Store) commit(ctx context.Context, tx Attempt) error {
+	held := tx.run().seat
+	chainer, able := tx.(Chainer)
+	if held == nil || !able || !chainer.CanChain() {
+		return tx.Commit(ctx)
+	}
+	waiting := wait.Reserve(held, heirPatience, func(h *heir) bool { return h.store == s })
+	if waiting == nil {
+		return tx.Commit(ctx)
+	}
+
+	claim := s.claim(waiting.req)
+	next, err := chainer.CommitAndClaim(ctx, claim)
+	if next == nil {
+		held.Revoke()
+	} else if !held.Pass(func() { waiting.tx, waiting.claim = next, claim }) {
+		next.End(ctx)
+	}
+	return err
+}
+
+// open returns a transaction in which the call's claim has run: the one that it was left, or a new one.
+func (h *heir) open(ctx context.Context) (Attempt, *Claim, error) {
+	if tx := h.tx; tx != nil {
+		h.tx, tx.run().began = nil, time.Now()
+		if tx.Begin(ctx, h.claim) == nil {
+			return tx, h.claim, nil
+		}
+	}
+	tx := h.store.driver.NewAttempt()
+	claim, err := h.store.begin(ctx, tx, h.req)
+	return tx, claim, err
+}

@@ -1,0 +1,273 @@
+package stores_test
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncemill/oncemill/adapters/pgxstore"
+	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/testkit"
+	"github.com/oncemill/oncemill/test/internal/testdb"
+)
+
+// chaining is a store with one slot, which counts the commits that carry another call's claim.
+type chaining struct {
+	*pgxstore.Store
+	t       *testing.T
+	pool    *pgxpool.Pool
+	chained atomic.Int64
+}
+
+func newChaining(t *testing.T, db *testdb.DB, configure func(*pgxpool.Config)) *chaining {
+	c := &chaining{t: t}
+	config, err := pgxpool.ParseConfig(db.URL)
+	require.NoError(t, err)
+	config.MaxConns, config.ConnConfig.Tracer = 2, c
+	if configure != nil {
+		configure(config)
+	}
+	c.pool, err = pgxpool.NewWithConfig(t.Context(), config)
+	require.NoError(t, err)
+	t.Cleanup(c.pool.Close)
+	c.Store, err = pgxstore.New(c.pool, pgxstore.Config{Schema: db.Schema})
+	require.NoError(t, err)
+	require.NoError(t, c.Check(t.Context()))
+	return c
+}
+
+func (c *chaining) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	if slices.ContainsFunc(data.Batch.QueuedQueries, func(q *pgx.QueuedQuery) bool { return q.SQL == "commit and chain" }) {
+		c.chained.Add(1)
+	}
+	return ctx
+}
+
+func (*chaining) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	return ctx
+}
+func (*chaining) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData)     {}
+func (*chaining) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
+func (*chaining) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)     {}
+
+// inLine is a context that tells when its call begins to wait.
+type inLine struct {
+	context.Context
+	waits func()
+}
+
+func (c inLine) Done() <-chan struct{} {
+	c.waits()
+	return c.Context.Done()
+}
+
+type answer struct {
+	dedup.Record
+	err error
+}
+
+type handler = func(context.Context) error
+
+// pair runs first as the event "first", and has second wait for its slot under the given ID.
+func (c *chaining) pair(ctx context.Context, first handler, id string, second handler) (answer, <-chan answer) {
+	later, waiting := make(chan answer, 1), make(chan struct{})
+	start := sync.OnceFunc(func() {
+		go func() {
+			record, err := do(inLine{ctx, sync.OnceFunc(func() { close(waiting) })}, c, id, second)
+			later <- answer{record, err}
+		}()
+		testkit.Receive(c.t, waiting)
+	})
+	record, err := do(c.t.Context(), c, "first", func(ctx context.Context) error {
+		start()
+		return first(ctx)
+	})
+	return answer{record, err}, later
+}
+
+func writes(id string) handler {
+	return func(ctx context.Context) error { return testdb.Write(ctx, id) }
+}
+
+// whenChained repeats a test until it has met a chain, which a busy machine may be too slow for.
+// What it asserts must hold either way.
+func whenChained(t *testing.T, test func(*testdb.DB, *chaining, *testkit.Proxy)) {
+	t.Parallel()
+	for began := time.Now(); time.Since(began) < patience; {
+		db := testdb.New(t, testdb.Pgx)
+		via, proxy := db.Proxied(t)
+		c := newChaining(t, via.With(t, "lock_timeout", "77s"), nil)
+		if test(db, c, proxy); c.chained.Load() > 0 {
+			return
+		}
+	}
+	t.Fatal("no commit carried a claim")
+}
+
+func TestAChainedCallHasATransactionOfItsOwn(t *testing.T) {
+	whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
+		first, second := c.pair(t.Context(), func(ctx context.Context) error {
+			pgxstore.Queue(ctx, "SET LOCAL application_name = 'first'")
+			return testdb.Write(ctx, "first")
+		}, "second", func(ctx context.Context) error {
+			var settings string
+			err := pgxstore.Tx(ctx).QueryRow(ctx, `SELECT concat_ws('|', current_setting('application_name') = 'first', current_setting('lock_timeout'),
+				current_setting('idle_in_transaction_session_timeout'), current_setting('transaction_isolation'))`).Scan(&settings)
+			return fmt.Errorf("%v, %v: %s", err, testdb.Write(ctx, "second"), settings) //nolint:errorlint // both are nil
+		})
+		require.NoError(t, first.err)
+		require.EqualError(t, testkit.Receive(t, second).err, "<nil>, <nil>: f|77s|2min|read committed")
+		require.False(t, mustApply(t, c, "second").Duplicate)
+		require.Equal(t, []string{"first", "second"}, db.Ledger(t))
+	})
+}
+
+func TestAChainedDuplicateDoesNotRun(t *testing.T) {
+	whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
+		original := mustApply(t, c, "old")
+		first, second := c.pair(t.Context(), writes("first"), "old", writes("old"))
+		require.NoError(t, first.err)
+		original.Duplicate = true
+		require.Equal(t, answer{Record: original}, testkit.Receive(t, second))
+		require.Equal(t, []string{"first", "old"}, db.Ledger(t))
+	})
+}
+
+func TestACommitDoesNotWaitForTheNextClaim(t *testing.T) {
+	t.Run("behind a copy", func(t *testing.T) {
+		whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
+			var second <-chan answer
+			_, err := do(t.Context(), db.Open(t, testdb.Options{}), "second", func(ctx context.Context) error {
+				var first answer
+				first, second = c.pair(t.Context(), writes("first"), "second", writes("second"))
+				require.NoError(t, first.err)
+				return testdb.Write(ctx, "second")
+			})
+			require.NoError(t, err)
+			copied := testkit.Receive(t, second)
+			require.NoError(t, copied.err)
+			require.True(t, copied.Duplicate)
+			require.Equal(t, []string{"first", "second"}, db.Ledger(t))
+		})
+	})
+
+	// The migration gets the table as the first call commits.
+	t.Run("behind a migration", func(t *testing.T) {
+		whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
+			others := db.Pool(t, 2)
+			migration, err := others.Begin(t.Context())
+			require.NoError(t, err)
+			defer migration.Rollback(t.Context()) //nolint:errcheck // for a test that has failed
+			table, locked := `"`+db.Schema+`".processed_events`, make(chan error, 1)
+
+			first, second := c.pair(t.Context(), func(ctx context.Context) (err error) {
+				go func() {
+					_, err := migration.Exec(t.Context(), "LOCK "+table)
+					locked <- err
+				}()
+				for waits := false; !waits && err == nil; {
+					err = others.QueryRow(ctx, "SELECT count(*) > 0 FROM pg_locks WHERE relation = $1::regclass AND NOT granted", table).Scan(&waits)
+				}
+				return err
+			}, "second", writes("second"))
+			require.NoError(t, first.err)
+			require.NoError(t, testkit.Receive(t, locked))
+			require.NoError(t, migration.Commit(t.Context()))
+			require.NoError(t, testkit.Receive(t, second).err)
+			require.Equal(t, []string{"second"}, db.Ledger(t))
+		})
+	})
+}
+
+func TestNeitherChainedCallIsBlamedForTheOther(t *testing.T) {
+	for name, tt := range map[string]struct {
+		queued  []string
+		cut     testkit.Cut
+		failure string // the first call's
+		kept    bool
+	}{
+		"a queued statement fails": {queued: []string{"SELECT 1/(random() * 0)"}, failure: "division by zero"},
+		"the commit is refused": {failure: "duplicate key", queued: []string{
+			"CREATE TEMP TABLE late (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)", "DO 'BEGIN INSERT INTO late VALUES (1), (1); END'"}},
+		"the claim is refused": {queued: []string{"SET TRANSACTION READ ONLY"}, kept: true},
+		"the commit is lost":   {cut: testkit.BeforeCommit, failure: dedup.ErrOutcomeUnknown.Error()},
+		"its answer is lost":   {cut: testkit.AfterCommit, failure: dedup.ErrOutcomeUnknown.Error(), kept: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			whenChained(t, func(db *testdb.DB, c *chaining, proxy *testkit.Proxy) {
+				if tt.cut != 0 {
+					proxy.CutNextCommit(tt.cut)
+				}
+				first, second := c.pair(t.Context(), func(ctx context.Context) error {
+					err := testdb.Write(ctx, "first")
+					for _, sql := range tt.queued {
+						pgxstore.Queue(ctx, sql)
+					}
+					return err
+				}, "second", writes("second"))
+				if tt.failure == "" {
+					require.NoError(t, first.err)
+				} else {
+					require.ErrorContains(t, first.err, tt.failure)
+				}
+				next := testkit.Receive(t, second)
+				require.NoError(t, next.err)
+				require.False(t, next.Duplicate)
+				require.Equal(t, tt.kept, mustApply(t, c, "first").Duplicate)
+				require.Equal(t, []string{"first", "second"}, db.Ledger(t))
+			})
+		})
+	}
+}
+
+func TestACallThatLeavesDuringTheCommitBeforeItKeepsNoKey(t *testing.T) {
+	whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
+		ctx, leave := context.WithCancel(t.Context())
+		defer leave()
+		first, second := c.pair(ctx, func(ctx context.Context) error {
+			pgxstore.Queue(ctx, "SELECT $1::text", whenSent(leave))
+			return nil
+		}, "second", writes("second"))
+		require.NoError(t, first.err)
+		require.ErrorIs(t, testkit.Receive(t, second).err, context.Canceled)
+		require.Zero(t, c.pool.Stat().AcquiredConns())
+		require.False(t, mustApply(t, c, "second").Duplicate)
+		require.Equal(t, []string{"second"}, db.Ledger(t))
+	})
+}
+
+// whenSent is an argument that is called as it is encoded.
+type whenSent func()
+
+func (f whenSent) Value() (driver.Value, error) {
+	f()
+	return "", nil
+}
+
+func TestAPoolThatPreparesConnectionsForEachCallerIsNotChained(t *testing.T) {
+	t.Parallel()
+	type tenantKey struct{}
+	c := newChaining(t, testdb.New(t, testdb.Pgx), func(config *pgxpool.Config) {
+		config.PrepareConn = func(ctx context.Context, conn *pgx.Conn) (bool, error) {
+			tenant, _ := ctx.Value(tenantKey{}).(string)
+			_, err := conn.Exec(ctx, "SELECT set_config('app.tenant', $1, false)", tenant)
+			return true, err
+		}
+	})
+	var tenant string
+	first, second := c.pair(context.WithValue(t.Context(), tenantKey{}, "acme"), writes("first"), "second", func(ctx context.Context) error {
+		return pgxstore.Tx(ctx).QueryRow(ctx, "SHOW app.tenant").Scan(&tenant)
+	})
+	require.NoError(t, first.err)
+	require.NoError(t, testkit.Receive(t, second).err)
+	require.Equal(t, "acme", tenant)
+}
