@@ -17,8 +17,8 @@ import (
 )
 
 type measurement struct {
-	rate, p99Micros float64
-	roundTrips      float64 // for each event
+	rate, p99Micros         float64
+	roundTrips, allocations float64 // for each event
 }
 
 // bank is a throwaway set of tables, and a pool on them.
@@ -67,8 +67,10 @@ func (o options) run(ctx context.Context, v variant, l load) (measurement, error
 	}
 
 	link.roundTrips.Store(0)
+	allocated := allocations()
 	rate, err := o.consume(ctx, bank, v, l, events, answers)
-	roundTrips := float64(link.roundTrips.Load()) / float64(answers.acked.Load())
+	acked := float64(answers.acked.Load())
+	measured := measurement{rate, quantile(answers.micros, .99), float64(link.roundTrips.Load()) / acked, (allocations() - allocated) / acked}
 	switch {
 	case err != nil:
 		return measurement{}, err
@@ -77,8 +79,14 @@ func (o options) run(ctx context.Context, v variant, l load) (measurement, error
 	case !l.failing && !v.worker && answers.nacked.Load() > 0: // a Worker nacks what it has not started when it stops
 		return measurement{}, fmt.Errorf("%d events were nacked", answers.nacked.Load())
 	default:
-		return measurement{rate, quantile(answers.micros, .99), roundTrips}, bank.audit(ctx, answers.acked.Load())
+		return measured, bank.audit(ctx, answers.acked.Load())
 	}
+}
+
+func allocations() float64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.Mallocs)
 }
 
 // consume returns the rate of acks from the start until the time is up, and sees

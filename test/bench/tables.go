@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 var (
 	textbook    = variant{guard: inbox}
 	ungrouped   = variant{guard: oncemill}
+	queued      = variant{guard: oncemill, queue: true}
+	inWorker    = variant{guard: oncemill, worker: true}
 	grouped     = variant{guard: oncemill, maxGroup: 64, entity: true}
 	groupQueued = variant{guard: oncemill, maxGroup: 64, entity: true, queue: true}
 	groupBlind  = variant{guard: oncemill, maxGroup: 64}
@@ -24,6 +27,7 @@ var (
 type row struct {
 	name    string
 	variant variant
+	against variant // the textbook inbox, if none
 	load    load
 	comparison
 }
@@ -31,11 +35,13 @@ type row struct {
 var throughputRows = []row{
 	{name: "No deduplication"},
 	{name: "Default", variant: ungrouped},
+	{name: "Default, Queue", variant: queued},
 	{name: "Grouped", variant: grouped},
 	{name: "Grouped, Queue", variant: groupQueued},
 	{name: "Grouped, Queue, Worker", variant: groupWorker},
 	{name: "1 ms: no deduplication", load: distant},
 	{name: "1 ms: default", variant: ungrouped, load: distant},
+	{name: "1 ms: default, Queue", variant: queued, load: distant},
 	{name: "1 ms: grouped", variant: grouped, load: distant},
 	{name: "1 ms: grouped, Queue", variant: groupQueued, load: distant},
 	{name: "Hot: grouped, Queue", variant: groupQueued, load: hot},
@@ -43,6 +49,8 @@ var throughputRows = []row{
 	{name: "1% fail: grouped", variant: grouped, load: load{failing: true}},
 	{name: "20 ms handler: grouped", variant: grouped, load: load{work: 20 * time.Millisecond}},
 	{name: "From SQS: grouped, Queue, Worker", variant: groupWorker, load: load{sqs: true}},
+	{name: "Worker against router: default", variant: inWorker, against: ungrouped},
+	{name: "Worker against router: grouped, Queue", variant: groupWorker, against: groupQueued},
 	{name: "database/sql, pgx: default", variant: ungrouped, load: load{driver: pgxStdlib}},
 	{name: "database/sql, pgx: grouped", variant: grouped, load: load{driver: pgxStdlib}},
 	{name: "database/sql, lib/pq: default", variant: ungrouped, load: load{driver: libPQ}},
@@ -99,7 +107,7 @@ func (o options) rate(ctx context.Context, v variant, l load) func() (float64, e
 }
 
 func (o options) throughput(ctx context.Context, out io.Writer) (rows []row, err error) {
-	fmt.Fprint(out, "\n| Variant | Round trips an event | Textbook, events/s | Variant, events/s | Ratio | Range |\n|---|--:|--:|--:|--:|--:|\n")
+	fmt.Fprint(out, "\n| Variant | Round trips an event | Allocations | Textbook, events/s | Variant, events/s | Ratio | Range |\n|---|--:|--:|--:|--:|--:|--:|\n")
 	for _, r := range throughputRows {
 		if !o.only.MatchString(r.name) {
 			continue
@@ -111,10 +119,11 @@ func (o options) throughput(ctx context.Context, out io.Writer) (rows []row, err
 				return last[side].rate, err
 			}
 		}
-		if r.comparison, err = o.compare(rate(0, textbook), rate(1, r.variant)); err != nil {
+		if r.comparison, err = o.compare(rate(0, cmp.Or(r.against, textbook)), rate(1, r.variant)); err != nil {
 			return nil, fmt.Errorf("%s: %w", r.name, err)
 		}
-		fmt.Fprintf(out, "| %s | %.1f against %.1f | %s |\n", r.name, last[1].roundTrips, last[0].roundTrips, r.comparison)
+		fmt.Fprintf(out, "| %s | %.1f against %.1f | %.0f against %.0f | %s |\n",
+			r.name, last[1].roundTrips, last[0].roundTrips, last[1].allocations, last[0].allocations, r.comparison)
 		rows = append(rows, r)
 	}
 	return rows, nil
@@ -154,7 +163,7 @@ func (o options) largeTable(ctx context.Context, out io.Writer) error {
 
 	fmt.Fprintf(out, "\n%d keys take %.0f bytes each, indexes included.\n", o.keys, bytesPerKey)
 	fmt.Fprint(out, "\n| Variant | Empty, events/s | Large, events/s | Ratio | Range |\n|---|--:|--:|--:|--:|\n")
-	for _, r := range throughputRows[1:4] {
+	for _, r := range []row{{name: "Default", variant: ungrouped}, {name: "Grouped", variant: grouped}, {name: "Grouped, Queue", variant: groupQueued}} {
 		c, err := o.compare(o.rate(ctx, r.variant, load{}), o.rate(ctx, r.variant, load{keys: keys}))
 		if err != nil {
 			return err
