@@ -158,7 +158,9 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Conte
 			}
 		}
 	}()
-	return s.core.Do(ctx, req, func(ctx context.Context) (dedup.Result, error) { return runs.next(ctx, fn) })
+	record, err = s.core.Do(ctx, req, func(ctx context.Context) (dedup.Result, error) { return runs.next(ctx, fn) })
+	s.core.Meter().Count(req.Key, record, err)
+	return record, err
 }
 
 // history keeps a function from running again once a run has left writes that no rollback undoes.

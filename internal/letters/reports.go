@@ -2,6 +2,8 @@ package letters
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"time"
 )
 
@@ -104,4 +106,10 @@ func (a *Activity) Add(in Intervals, consumer string, i int, n int64) {
 		a.Counts[consumer] = make([]int64, in.Count)
 	}
 	a.Counts[consumer][i] += n
+}
+
+// CauseID is what a SQL store keeps of a letter's [Cause], so that an index can count by it.
+func CauseID(lastError string) int64 {
+	sum := sha256.Sum256([]byte(Cause(lastError)))
+	return int64(binary.BigEndian.Uint64(sum[:]))
 }

@@ -56,6 +56,13 @@ func newLeaseSQL(schema Schema) leaseSQL {
 	}
 }
 
+// Do implements [dedup.Store].
+func (l *Leases) Do(ctx context.Context, req dedup.Request, fn Func) (dedup.Record, error) {
+	record, err := l.Store.Do(ctx, req, fn)
+	l.db.meter.Count(req.Key, record, err)
+	return record, err
+}
+
 // Acquire implements [dedup.Leaser].
 func (l *Leases) Acquire(ctx context.Context, lease dedup.Lease) (dedup.Record, error) {
 	if err := l.db.refuseIfBlocked(ctx); err != nil {

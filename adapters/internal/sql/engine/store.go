@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncemill/oncemill/adapters/internal/sql/grouping"
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
 	"github.com/oncemill/oncemill/internal/wait"
 )
 
@@ -63,6 +64,10 @@ type Store struct {
 
 	slots func() *wait.Slots // its pool's
 
+	bookmarks sync.Map // where pruning goes on: a bookmark, by table
+
+	meter *letters.Meter
+
 	// These are set under group commit.
 	sharer   Sharer
 	groups   *grouping.Scheduler[*member]
@@ -92,6 +97,7 @@ func New(driver Driver, dialect Dialect, options Options) (*Store, error) {
 	}
 	s := &Store{driver: driver, dialect: dialect, schema: schema, options: options, hot: newHotSQL(schema)}
 	s.slots = sync.OnceValue(func() *wait.Slots { return slotsFor(driver.Capacity().Pool) })
+	s.meter = letters.NewMeter(s.saveReadings)
 	s.keys = keys{db: s, table: "processed_events", marks: "{prune_marks}", held: "false", known: "true"}
 	return s, nil
 }

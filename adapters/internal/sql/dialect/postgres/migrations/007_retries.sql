@@ -13,6 +13,10 @@ DROP INDEX {dead_letters_group};
 CREATE INDEX dead_letters_line ON {dead_letters} (consumer, ordering_key, sent_at, letter)
     WHERE closed_at IS NULL AND length(ordering_key) > 0;
 
+-- A hash of what last_error folds to, or NULL until that has been worked out.
+ALTER TABLE {dead_letters} ADD COLUMN cause bigint;
+CREATE INDEX dead_letters_causes ON {dead_letters} (cause, consumer) INCLUDE (state, due_at, waits, parked_at, letter) WHERE closed_at IS NULL;
+
 -- Relays take the lanes of each topic in turn. Those of v1 leave the column empty.
 ALTER TABLE {outbox_lanes} ADD COLUMN topic text NOT NULL DEFAULT '';
 DROP INDEX {outbox_lanes_failing_due_at_idx};

@@ -13,4 +13,8 @@ DROP INDEX {dead_letters_group};
 CREATE INDEX {dead_letters_line} ON {dead_letters} (consumer, ordering_key, sent_at, letter)
     WHERE closed_at IS NULL AND length(ordering_key) > 0;
 
+-- A hash of what last_error folds to, or NULL until that has been worked out.
+ALTER TABLE {dead_letters} ADD COLUMN cause INTEGER;
+CREATE INDEX {dead_letters_causes} ON {dead_letters} (cause, consumer, state, due_at, waits, parked_at, closed_at) WHERE closed_at IS NULL;
+
 INSERT INTO {migrations} (version, oldest_code) VALUES (7, 1);
