@@ -146,7 +146,13 @@ func New(db *sql.DB, dialect Dialect, config Config) (*Store, error) {
 
 // Do implements [dedup.Store]. The context that fn receives carries the
 // transaction, for [Tx].
-func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Context) (dedup.Result, error)) (record dedup.Record, err error) {
+func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Context) (dedup.Result, error)) (dedup.Record, error) {
+	record, err := s.do(ctx, req, fn)
+	s.core.Meter().Count(req.Key, record, err)
+	return record, err
+}
+
+func (s *Store) do(ctx context.Context, req dedup.Request, fn func(context.Context) (dedup.Result, error)) (record dedup.Record, err error) {
 	var runs history
 	defer func() {
 		if lasting := runs.lasting(); lasting != nil {
@@ -158,9 +164,7 @@ func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Conte
 			}
 		}
 	}()
-	record, err = s.core.Do(ctx, req, func(ctx context.Context) (dedup.Result, error) { return runs.next(ctx, fn) })
-	s.core.Meter().Count(req.Key, record, err)
-	return record, err
+	return s.core.Do(ctx, req, func(ctx context.Context) (dedup.Result, error) { return runs.next(ctx, fn) })
 }
 
 // history keeps a function from running again once a run has left writes that no rollback undoes.

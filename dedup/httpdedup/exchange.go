@@ -260,8 +260,14 @@ func released(ctx context.Context, status int) error {
 	if status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || ctx.Err() != nil {
 		return errReleased
 	}
-	return dedup.NotApplied(errReleased)
+	return dedup.NotApplied(routineError{errReleased})
 }
+
+// routineError frees a key for a reason that is the client's, which the store does not count as a failure.
+type routineError struct{ error }
+
+func (e routineError) Unwrap() error { return e.error }
+func (routineError) Routine()        {}
 
 // result asks the store to keep the response.
 func (x *exchange) result(action Action) dedup.Result {
@@ -363,7 +369,7 @@ func (x *exchange) keepRedirect(ctx context.Context) error {
 // keptRedirect returns the redirect that this request got before, or errNoRedirect.
 func (x *exchange) keptRedirect(ctx context.Context) (stored.Response, error) {
 	record, err := x.store.Do(ctx, x.redirectClaim(), func(context.Context) (dedup.Result, error) {
-		return dedup.Result{}, dedup.NotApplied(errNoRedirect)
+		return dedup.Result{}, dedup.NotApplied(routineError{errNoRedirect})
 	})
 	if err != nil {
 		return stored.Response{}, err

@@ -156,14 +156,14 @@ type revised[T any] struct {
 }
 
 // Count notes the end of an attempt. An event that is applied costs one atomic add, unless it is
-// the first since a flush. Meeting a copy that is running, or being called off, is no failure.
+// the first since a flush.
 func (c *Counter) Count(applied bool, err error) {
 	switch {
 	case err == nil:
 		if applied && c.fresh.Add(1) == 1 {
 			c.change(func(now time.Time) { c.freshAt = now })
 		}
-	case !errors.Is(err, dedup.ErrInProgress) && !errors.Is(err, context.Canceled):
+	case isFailure(err):
 		line, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 		c.change(func(now time.Time) {
 			c.settle()
@@ -176,6 +176,12 @@ func (c *Counter) Count(applied bool, err error) {
 			c.trouble.changes++
 		})
 	}
+}
+
+// isFailure is false of meeting a copy that is running, of being called off, and of an error
+// that says it is routine, as an HTTP handler's refusal does.
+func isFailure(err error) bool {
+	return !errors.Is(err, dedup.ErrInProgress) && !errors.Is(err, context.Canceled) && !errors.As(err, new(interface{ Routine() }))
 }
 
 // Hinder says what holds the consumer up, or "" for nothing. It has to be said again every [FlushEvery].
