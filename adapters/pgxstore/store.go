@@ -113,7 +113,9 @@ func New(pool *pgxpool.Pool, config Config) (*Store, error) {
 // Do implements [dedup.Store]. The context that fn receives carries the
 // transaction, for [Tx] and [Queue].
 func (s *Store) Do(ctx context.Context, req dedup.Request, fn func(context.Context) (dedup.Result, error)) (dedup.Record, error) {
-	return s.core.Do(ctx, req, fn)
+	record, err := s.core.Do(ctx, req, fn)
+	s.core.Meter().Count(req.Key, record, err)
+	return record, err
 }
 
 // Forget removes a key, so that its event is applied again if it comes again.

@@ -24,7 +24,7 @@ func TestATinyRun(t *testing.T) {
 	o := options{
 		url:      testkit.PostgresURL(t),
 		mySQLURL: testkit.MySQLURL(t),
-		only:     regexp.MustCompile("^(1% fail|1 ms: default|From SQS|MySQL: grouped)"),
+		only:     regexp.MustCompile("^(1% fail|1 ms: default$|From SQS|MySQL: grouped)"),
 		duration: 100 * time.Millisecond, pairs: 1, accounts: 1000,
 		chart: filepath.Join(t.TempDir(), "chart.svg"),
 	}

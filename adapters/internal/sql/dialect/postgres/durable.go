@@ -63,7 +63,7 @@ const settings = `
 	WITH ours AS (
 		SELECT c.oid, c.relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 		WHERE n.nspname = $1 AND c.relname IN ('processed_events', 'prune_marks', 'dead_letters', 'letter_history',
-			'failures', 'workers', 'consumers', 'leases', 'lease_prune_marks', 'runs', 'steps', 'outbox'))
+			'failures', 'workers', 'consumers', 'counts', 'troubles', 'leases', 'lease_prune_marks', 'runs', 'steps', 'outbox'))
 	SELECT ` + isReadOnlyNow + `, current_setting('fsync') = 'on',
 		coalesce((SELECT min(c.relname::text) FROM ours, pg_catalog.pg_class c WHERE c.relpersistence = 'u'
 			AND c.oid IN (SELECT ours.oid UNION ALL SELECT relid FROM pg_partition_tree(ours.oid))), ''),
