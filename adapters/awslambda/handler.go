@@ -1,7 +1,3 @@
-// Package awslambda runs a Worker's handler as an AWS Lambda function with an SQS trigger.
-//
-// Records have the same keys, payloads and letters as under package awssqs, so a queue can
-// move between the two.
 package awslambda
 
 import (

@@ -1,10 +1,3 @@
-// Package awssns is a Watermill publisher for Amazon SNS, for standard and FIFO topics.
-//
-// It sends in batches, and speaks watermill-aws's wire format. To consume, subscribe an SQS
-// queue to the topic and read it with package awssqs. An event has the same key with raw
-// delivery and without.
-//
-// docs/sns.md lists the permissions and limits.
 package awssns
 
 import (

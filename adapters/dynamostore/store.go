@@ -1,13 +1,3 @@
-// Package dynamostore keeps keys in a DynamoDB table, under leases.
-//
-// Writes that a handler hands to [Queue] commit with its key in one transaction,
-// and so at most once. Its other effects have the guarantee of [dedup.Leased]: one
-// run at a time, and none after a result is kept.
-//
-// DynamoDB has no clock that a condition can read, so leases go by the clocks of
-// the processes. One that runs ahead can take a lease over early; the old owner
-// then cannot commit. All replicas must use one Region: a global table does not
-// carry conditions or transactions across Regions.
 package dynamostore
 
 import (

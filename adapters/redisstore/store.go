@@ -1,10 +1,3 @@
-// Package redisstore keeps keys in Redis or Redis Cluster, under leases.
-//
-// Redis shares no transaction with a handler's effects, so the guarantee is that
-// of [dedup.Leased]: one run at a time, and none after a result is kept. It holds
-// only while Redis keeps what it has confirmed, so the store refuses a server that
-// evicts keys or has no append-only file. A failover can still lose the latest
-// keys, whose functions then run again.
 package redisstore
 
 import (

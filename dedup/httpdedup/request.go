@@ -88,7 +88,7 @@ func bodyOf(data []byte) io.ReadCloser {
 	return io.NopCloser(bytes.NewReader(data))
 }
 
-// The digests below are stored, so they can never change. docs/http.md has them.
+// The digests below are stored, so they can never change. Package stored describes them.
 
 // contentName marks the edit that holds a request's content among a response's.
 // It removes a header that cannot exist, so a replica that knows only fingerprints

@@ -1,8 +1,3 @@
-// Package stored encodes messages and results for a database. JSON would mangle text
-// that is not UTF-8, and any bytes must come back as they went in.
-//
-// A field is its length as a uvarint, then its bytes. docs/storage.md describes
-// the layouts, which can never change.
 package stored
 
 import (
@@ -137,7 +132,7 @@ func DecodeOutcome(data []byte) (Outcome, error) {
 }
 
 // kindResponse starts a stored result that holds an HTTP response.
-// docs/http.md describes the layout, which can never change.
+// The package comment has the layout, which can never change.
 const kindResponse = 'H'
 
 var errNoResponse = errors.New("the stored result does not hold an HTTP response")

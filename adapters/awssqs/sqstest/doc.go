@@ -24,5 +24,16 @@
 // ReceiveRequestAttemptId, applies changes at once, counts exactly, fills every
 // receive that it can, and delivers a standard queue's oldest message first.
 //
+// TestContract runs the same cases on this server and on moto 5.1.22. Unlike SQS
+// and this server, moto:
+//
+//   - accepts eleven message attributes;
+//   - answers an invalid entry of SendMessageBatch with a reply that the Go SDK
+//     cannot decode, instead of listing it in Failed;
+//   - delivers a FIFO message that is resent within 5 minutes, after its delete;
+//   - deletes a message by a stale receipt handle, and accepts a FIFO delete after
+//     the visibility has ended;
+//   - leaves the deduplication ID of a FIFO dead letter unchanged.
+//
 // A call takes amortized time logarithmic in the depth of its queue.
 package sqstest
