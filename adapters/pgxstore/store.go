@@ -1,9 +1,3 @@
-// Package pgxstore keeps keys in PostgreSQL, in the transaction that the
-// handler writes through, using pgx.
-//
-// A handler gets that transaction from [Tx]. It can also [Queue] statements
-// whose results it does not need, which then cost no round trip of their own.
-// Writes that go through the pool are not covered.
 package pgxstore
 
 import (

@@ -19,7 +19,7 @@ const (
 type part [partSize]byte
 
 // Fingerprint tells a copy of an event from another event under the same key. It
-// is stored with the key, in the layout that docs/storage.md gives.
+// is stored with the key, in the layout that package stored describes.
 type Fingerprint struct {
 	sum     []byte
 	content part   // of the payload, however its JSON is spelled
