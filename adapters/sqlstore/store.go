@@ -1,14 +1,3 @@
-// Package sqlstore keeps keys in PostgreSQL, MySQL or SQLite, in the transaction that
-// the handler writes through, using database/sql. It imports no driver, and is
-// tested with pgx's stdlib, go-sql-driver/mysql and modernc.org/sqlite.
-//
-// A handler gets that transaction from [Tx]. It suits sqlc and GORM as it is,
-// and sqlx through [Transaction.Unwrap]. Writes that go through the *sql.DB are
-// not covered.
-//
-// Several processes may share one SQLite file. Their handlers take turns, since
-// SQLite has one writer at a time. On PostgreSQL the tables are the same as
-// those of pgxstore, and the two can be used side by side.
 package sqlstore
 
 import (
@@ -164,7 +153,7 @@ func (s *Store) do(ctx context.Context, req dedup.Request, fn func(context.Conte
 			}
 		}
 	}()
-	return s.core.Do(ctx, req, func(ctx context.Context) (dedup.Result, error) { return runs.next(ctx, fn) })
+	return s.call(ctx, req, func(ctx context.Context) (dedup.Result, error) { return runs.next(ctx, fn) })
 }
 
 // history keeps a function from running again once a run has left writes that no rollback undoes.

@@ -1,5 +1,3 @@
-// Package engine is the SQL store that pgxstore and sqlstore both present: one
-// schema, one set of migrations and one set of rules for the transaction.
 package engine
 
 import (

@@ -80,6 +80,7 @@ CREATE TABLE IF NOT EXISTS {dead_letters} (
     only_open          boolean AS (CASE WHEN closed_at IS NULL THEN true END) STORED,
     UNIQUE INDEX digest (digest, only_open),
     INDEX by_key (consumer, scope, id, closed_at),
+    INDEX by_event (id, letter),
     INDEX in_order (closed, sent_at, letter),
     INDEX in_line (closed, consumer, ordering_key, sent_at, letter),
     -- MariaDB does not hop along an index that has a generated column.
