@@ -3,8 +3,10 @@ package pgxstore
 import (
 	"context"
 	"errors"
+	"reflect"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/oncemill/oncemill/adapters/internal/sql/engine"
 )
@@ -31,6 +33,18 @@ func (d driver) BeginShared(ctx context.Context, setup []engine.Statement, claim
 type shared struct{ current *attempt }
 
 func (s *shared) Turn() engine.Attempt { return s.current }
+
+// Prepared implements [engine.Namer]. pgx has no method for it, and asking the server would take a round trip.
+func (s *shared) Prepared(name string) string {
+	all := reflect.ValueOf(s.current.raw.Conn()).Elem().FieldByName("preparedStatements")
+	if !all.IsValid() || all.Type() != reflect.TypeFor[map[string]*pgconn.StatementDescription]() {
+		return "EXECUTE" // in a pgx that has changed, any text may be the name of anything
+	}
+	if statement := all.MapIndex(reflect.ValueOf(name)); statement.IsValid() {
+		return statement.Elem().FieldByName("SQL").String()
+	}
+	return ""
+}
 
 // Pass sends nothing: the next turn inherits the queue.
 func (s *shared) Pass() error {

@@ -138,6 +138,9 @@ func (t *tx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 func (t *tx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	var script strings.Builder
 	for _, query := range batch.QueuedQueries {
+		if err := t.attempt.Share(query.SQL); err != nil { // it may be a name, or end in a comment
+			return pgx.FailedBatchResults(batch, err)
+		}
 		script.WriteString(query.SQL + ";")
 	}
 	if err := t.borrow(ctx, script.String()); err != nil {

@@ -134,8 +134,15 @@ func UnderHold(ctx context.Context) bool {
 var ErrAlone = errors.New("oncemill: the handler cannot share a transaction, and will run again alone")
 
 type turn struct {
-	state  atomic.Int32
-	cancel context.CancelCauseFunc // nil unless the frame is a turn
+	state   atomic.Int32
+	cancel  context.CancelCauseFunc // nil unless the frame is a turn
+	company Company
+}
+
+// Company is the group that a turn is in.
+type Company interface {
+	// Allows reports whether a member may run sql. It may be called concurrently.
+	Allows(sql string) bool
 }
 
 const (
@@ -147,9 +154,20 @@ const (
 // BeginTurn makes f a turn in a group, and returns the context for [Frame.Run]. A turn
 // may be cancelled at any moment for its neighbours' sake, so work that must not be
 // cut short calls [Leave] first.
-func (f *Frame) BeginTurn(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+func (f *Frame) BeginTurn(ctx context.Context, company Company) (context.Context, context.CancelCauseFunc) {
+	f.turn.company = company
 	ctx, f.turn.cancel = context.WithCancelCause(ctx)
 	return ctx, f.turn.cancel
+}
+
+// Share fails, and has the call leave its group, if f is a turn and sql would not mean there what it
+// does alone. [Frame.Admit] includes it.
+func (f *Frame) Share(sql string) error {
+	if f.turn.company == nil || f.turn.company.Allows(sql) {
+		return nil
+	}
+	_ = f.Leave() // even if the turn has just been passed, sql must not run
+	return ErrAlone
 }
 
 // Pass ends f's turn, and reports false if the call has left the group.

@@ -32,7 +32,7 @@ func (f *Frame) Admit(ctx context.Context, sql string) error {
 	case (nested || f.surrounds(innermost(ctx))) && !onlyReads(sql):
 		err = ErrNested
 	default:
-		return nil
+		return f.Share(sql)
 	}
 	f.refuse(err)
 	return err

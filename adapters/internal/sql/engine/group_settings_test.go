@@ -35,8 +35,9 @@ func TestEveryTransactionLimitsIdlingUnlessTheServerIsStricter(t *testing.T) {
 
 func TestOneHandlerCannotWeakenItsGroupsCommit(t *testing.T) {
 	g := newGrouped(t)
+	g.db.Exec(t, "CREATE FUNCTION hurry() RETURNS text RETURN set_config('synchronous_commit', 'off', true)")
 	calls := []*call{event("a", nil), event("b", func(ctx context.Context) error {
-		return execute(ctx, "SET LOCAL synchronous_commit = off")
+		return execute(ctx, "SELECT hurry()")
 	})}
 	run := g.line(calls...)
 	g.db.Exec(t, `CREATE TABLE commits (setting text);

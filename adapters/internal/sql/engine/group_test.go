@@ -146,12 +146,8 @@ func mustWrite(id string) *call {
 
 func TestAnErrorThatANeighbourCausedDoesNotCount(t *testing.T) {
 	g := newGrouped(t)
+	g.db.Exec(t, "CREATE UNIQUE INDEX ON ledger (tx)")
 	calls, ids := numbered(3)
-	for _, c := range calls {
-		c.handle = func(ctx context.Context) error {
-			return errors.Join(execute(ctx, "CREATE TEMPORARY TABLE scratch () ON COMMIT DROP"), addToLedger(ctx, c.Key.ID))
-		}
-	}
 	g.together(calls...)
 	requireSuccess(t, calls...)
 	assert.Equal(t, ids, g.db.Ledger(t))

@@ -29,12 +29,13 @@ type leader struct {
 	*Store
 	tx      Shared
 	members []*member // those with a claim, in turn
+	watch   *watch
 	results chan result
 	report  grouping.Report
 }
 
 func (s *Store) lead(g group) {
-	l := &leader{Store: s, results: make(chan result, 1)}
+	l := &leader{Store: s, watch: s.newWatch(g.Lane.Consumer), results: make(chan result, 1)}
 	defer func() { s.groups.Done(g, l.report) }()
 	// Until the claim, members are free to leave when their contexts end.
 	free, _ := s.takeSlot(context.Background(), g.Lane.Consumer) // only a context that ends makes it fail
@@ -47,6 +48,12 @@ func (s *Store) lead(g group) {
 	defer deadline.Stop()
 	for i := range l.members {
 		if !l.turn(i, deadline.C) {
+			return
+		}
+		// State that makes the second handler fail would never last until the probe at the commit.
+		if i == 0 && !g.Proven && l.send(l.watch.finder.StateProbe()) != nil {
+			l.end()
+			l.scatter(true)
 			return
 		}
 	}
@@ -146,7 +153,7 @@ func (l *leader) turn(i int, deadline <-chan time.Time) bool {
 	tx := l.tx.Turn()
 	frame := &tx.run().Frame
 	defer frame.End()
-	ctx, cancel := frame.BeginTurn(m.ctx)
+	ctx, cancel := frame.BeginTurn(m.ctx, l.watch)
 	defer cancel(nil)
 	began := time.Now()
 	m.orders <- order{kind: takeTurn, ctx: ctx, tx: tx, results: l.results}
@@ -181,7 +188,26 @@ func (l *leader) pass(m *member, value []byte) error {
 			return err
 		}
 	}
-	return l.tx.Pass()
+	err := l.tx.Pass()
+	if err == nil && !l.watch.allowsNames(l.tx) {
+		return inside.ErrAlone
+	}
+	return err
+}
+
+// send runs those of the store's own statements that are not empty, between two turns.
+func (l *leader) send(templates ...string) error {
+	ctx, cancel := Detach(context.Background())
+	defer cancel()
+	for _, template := range templates {
+		if template == "" {
+			continue
+		}
+		if err := l.tx.Turn().Send(ctx, l.schema.Statement(template)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // failed ends a group in which member i did not succeed. Its error stands only if
@@ -205,15 +231,10 @@ func (l *leader) failed(i int, err error) {
 }
 
 func (l *leader) commit() {
-	ctx, cancel := Detach(context.Background())
-	defer cancel()
-	var err error
-	for _, sql := range l.schema.own.Group.End {
-		if err == nil {
-			err = l.tx.Turn().Send(ctx, l.schema.Statement(sql))
-		}
-	}
+	err := l.send(append([]string{l.watch.finder.StateProbe()}, l.schema.own.Group.End...)...)
 	if err == nil {
+		ctx, cancel := Detach(context.Background())
+		defer cancel()
 		err = l.tx.Turn().Commit(ctx)
 	}
 	_, trouble := l.end()
@@ -231,13 +252,15 @@ func (l *leader) commit() {
 	case trouble.Refused && trouble.RefusedTurn < len(l.members) && !l.fault(err).Is(Contention):
 		l.report.Ending = grouping.Failed
 		l.disband(trouble.RefusedTurn, order{kind: rejoinAlone})
-	default: // a conflict, or a deferred constraint or broken seal, which name no member
+	default: // a conflict, or a deferred constraint, state or a broken seal, which name no member
 		l.scatter(true)
 	}
 }
 
 func (l *leader) end() (Ending, Trouble) {
-	return l.tx.End(context.Background())
+	ending, trouble := l.tx.End(context.Background())
+	l.watch.found(l.watch.finder.StateProbed(ending.Failure))
+	return ending, trouble
 }
 
 // disband gives one member a final order, and puts the others back in line.

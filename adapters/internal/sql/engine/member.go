@@ -76,7 +76,9 @@ func (s *Store) sharing(ctx context.Context, req dedup.Request, fn Func) outcome
 	lane := grouping.Lane{Consumer: req.Key.Consumer, Scope: req.Key.Scope}
 	for stays, runs, alone := 0, 0, false; ctx.Err() == nil; stays++ {
 		m := &member{ctx: ctx, req: req, orders: make(chan order, 2)}
-		s.groups.Add(lane, grouping.Call[*member]{Value: m, Entity: req.Entity, Alone: alone}, stays > 0)
+		if !s.groups.Add(lane, grouping.Call[*member]{Value: m, Entity: req.Entity, Alone: alone}, stays > 0) {
+			return s.retrying(ctx, req, fn)
+		}
 
 		next, ok := m.await()
 		if !ok {

@@ -15,12 +15,15 @@ type pace struct {
 	max     int
 	limit   float64       // what conflicts and failures allow
 	perCall time.Duration // a moving average of a handler's time, or 0 before the first
+
+	shared   bool // a group of several has committed
+	separate bool // there are to be no more
 }
 
 func newPace(maxGroup int) *pace { return &pace{max: maxGroup, limit: float64(maxGroup)} }
 
 func (p *pace) size() int {
-	if p.perCall == 0 {
+	if p.perCall == 0 || p.separate {
 		return 1
 	}
 	return max(1, min(int(p.limit), int(Budget/p.perCall)))
@@ -38,6 +41,7 @@ func (p *pace) learn(size int, r Report) {
 	switch r.Ending {
 	case Inconclusive:
 	case Committed:
+		p.shared = p.shared || size > 1
 		p.limit = min(p.limit*growth, float64(p.max))
 	case Conflicted:
 		p.limit = max(min(p.limit, float64(size)/2), 1)

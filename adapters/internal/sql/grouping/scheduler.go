@@ -38,6 +38,9 @@ type Group[T any] struct {
 	// Expected is how long its handlers are likely to take in all.
 	Expected time.Duration
 
+	// Proven is true if a group of this consumer's has committed before.
+	Proven bool
+
 	seat *wait.Slot
 }
 
@@ -127,10 +130,25 @@ func (s *Scheduler[T]) Waiting() (calls int) {
 	return calls
 }
 
-// Add puts a call in line: at the front, if it has had a seat before.
-func (s *Scheduler[T]) Add(lane Lane, call Call[T], front bool) {
+// Separate keeps a consumer's calls out of groups for good, and reports whether that is news.
+// Each of those in line gets a seat of its own.
+func (s *Scheduler[T]) Separate(consumer string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	p := s.pace(consumer)
+	news := !p.separate
+	p.separate = true
+	return news
+}
+
+// Add puts a call in line: at the front, if it has had a seat before. After [Scheduler.Separate] it
+// reports false instead, since the call needs no scheduling.
+func (s *Scheduler[T]) Add(lane Lane, call Call[T], front bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pace(lane.Consumer).separate {
+		return false
+	}
 	line := s.waiting[lane]
 	if len(line) == 0 {
 		s.turns[lane.Consumer] = append(s.turns[lane.Consumer], lane)
@@ -144,6 +162,7 @@ func (s *Scheduler[T]) Add(lane Lane, call Call[T], front bool) {
 		s.table.Want(lane.Consumer, true)
 		s.dispatch()
 	}
+	return true
 }
 
 // Done frees a group's seat.
@@ -226,7 +245,7 @@ func (s *Scheduler[T]) take(lane Lane) Group[T] {
 	s.waiting[lane] = line[len(calls):]
 
 	slices.SortStableFunc(calls, func(a, b Call[T]) int { return cmp.Compare(a.Entity, b.Entity) })
-	return Group[T]{Lane: lane, Calls: calls, Expected: p.perCall * time.Duration(len(calls))}
+	return Group[T]{Lane: lane, Calls: calls, Expected: p.perCall * time.Duration(len(calls)), Proven: p.shared}
 }
 
 func (s *Scheduler[T]) blocked(lane Lane, call Call[T]) bool {
