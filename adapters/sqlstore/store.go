@@ -72,9 +72,12 @@ type Config struct {
 	// for nothing. On a *sql.DB without a limit, 16 transactions run at once.
 	// SQLite has no groups, whatever this says.
 	//
-	// A group has one consumer and one scope. Its members share locks and the
-	// session, and when one fails or is slow, the others run again. Set
-	// [dedup.Config.Entity] where handlers update the same rows.
+	// A group has one consumer and one scope. When a member fails or is slow, the
+	// others run again. Set [dedup.Config.Entity] where handlers update the same rows.
+	//
+	// A consumer whose SQL uses what the whole transaction has one of, such as
+	// PostgreSQL's now(), a setting or a temporary table, runs alone from then on. Such a
+	// use in a trigger, a function or a column's default may go unseen, and is then shared.
 	MaxGroup int
 
 	// IdleTimeout is how long a handler may go without a statement before
