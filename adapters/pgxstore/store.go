@@ -37,9 +37,12 @@ type Config struct {
 	// one after another. 64 suits most; the limit is 1,024. A lone message waits
 	// for nothing.
 	//
-	// A group has one consumer and one scope. Its members share now(), SET LOCAL
-	// and locks, and when one fails or is slow, the others run again. Set
-	// [dedup.Config.Entity] where handlers update the same rows.
+	// A group has one consumer and one scope. When a member fails or is slow, the
+	// others run again. Set [dedup.Config.Entity] where handlers update the same rows.
+	//
+	// A consumer whose SQL uses what the whole transaction has one of, such as now(),
+	// SET LOCAL, NOTIFY or a temporary table, runs alone from then on. Such a use in a
+	// trigger, a function or a column's default may go unseen, and is then shared.
 	MaxGroup int
 
 	// IdleTimeout is how long a handler may go without a statement before
