@@ -30,8 +30,11 @@ type job struct {
 	key  dedup.Key
 	once dedup.KeyedFunc
 
+	place *member // in the line for batches; may be nil
+
 	// suspect is set, to where crashes are counted, if msg may kill the process.
 	suspect letters.Count
+	crashed bool // it has; its key is still claimed, since it may have committed first
 
 	// before may call a try off at the last moment. also runs once the handler has
 	// succeeded, in its transaction. Both may be nil.
@@ -43,33 +46,44 @@ type job struct {
 // error, ran tells a commit from a duplicate.
 func (s pass) attempt(j job) (ran bool, err error) {
 	alone := j.suspect.Key.ID != ""
-	err = s.limits.run(s.active, alone, func() error {
-		handle := s.Handle
-		if alone && s.letters != nil {
-			defer s.survived(j.suspect.Key) // after an error too, which may be only a lost reply
-
-			var crashed bool
-			err := s.withLetters(func() (err error) {
-				crashed, err = s.letters.ExpectCrash(s.ctx, j.suspect)
-				return err
-			})
-			if err != nil {
-				return err
-			}
-			if crashed {
-				// Its key is still claimed: it may have committed first.
-				handle = func(*message.Message) error { return errCrashed }
-			}
-		}
-		return s.persist(func() (bool, error) {
-			var err error
-			ran, err = s.claim(j, handle)
-			return ran, s.blameStore(err)
+	if s.batcher != nil {
+		j.place = s.enlist(j, alone)
+	}
+	if s.batcher != nil && !alone { // its batch takes the slot
+		ran, err = s.try(j, false)
+	} else {
+		err = s.limits.run(s.active, alone, func() (err error) {
+			ran, err = s.try(j, alone)
+			return err
 		})
-	})
+	}
 	if err == nil && ran {
 		s.noteSuccess()
 	}
+	return ran, err
+}
+
+func (s pass) try(j job, alone bool) (ran bool, err error) {
+	if alone && s.letters != nil {
+		defer s.survived(j.suspect.Key) // after an error too, which may be only a lost reply
+
+		err := s.withLetters(func() (err error) {
+			j.crashed, err = s.letters.ExpectCrash(s.ctx, j.suspect)
+			return err
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	err = s.persist(func() (bool, error) {
+		var err error
+		if j.place == nil {
+			ran, err = s.claim(j)
+			return ran, s.blameStore(err)
+		}
+		ran, err = s.claimInBatch(j)
+		return ran && j.place.ranAlone, s.blameStore(err) // a neighbour may have cost it the connection
+	})
 	return ran, err
 }
 
@@ -81,16 +95,10 @@ func (s pass) survived(key dedup.Key) {
 	}
 }
 
-// claim runs handle, unless the key is taken, and commits.
-func (s pass) claim(j job, handle message.NoPublishHandlerFunc) (ran bool, err error) {
-	// The wait for a slot, or for the store, may have been long.
-	if err := s.gate.refusal(s.active); err != nil {
+// claim runs the handler, unless the key is taken, and commits.
+func (s pass) claim(j job) (ran bool, err error) {
+	if err := s.lastLook(j); err != nil {
 		return false, err
-	}
-	if j.before != nil {
-		if err := j.before(); err != nil {
-			return false, err
-		}
 	}
 
 	// Until the handler starts, the message is only waiting, for a connection or
@@ -100,19 +108,41 @@ func (s pass) claim(j job, handle message.NoPublishHandlerFunc) (ran bool, err e
 	started := context.AfterFunc(s.active, cancel)
 	defer started()
 
+	return j.run(ctx, func(msg *message.Message) error {
+		started()
+		txCtx := msg.Context()
+		timeout, fair := s.timeoutIn(txCtx)
+		err := s.call(txCtx, timeout, fair, func(ctx context.Context) error {
+			msg.SetContext(cqrs.CtxWithOriginalMessage(ctx, msg))
+			return s.Handle(msg)
+		})
+		switch {
+		case err != nil:
+			return handlerError{err}
+		case j.also != nil:
+			return j.also(txCtx, msg)
+		default:
+			return nil
+		}
+	})
+}
+
+// lastLook may call a try off. The wait for a slot, or for the store, may have been long.
+func (s pass) lastLook(j job) error {
+	if err := s.gate.refusal(s.active); err != nil || j.before == nil {
+		return err
+	}
+	return j.before()
+}
+
+// run takes the job through the middleware.
+func (j job) run(ctx context.Context, handle message.NoPublishHandlerFunc) (ran bool, err error) {
 	err = guard(func() error {
 		followUps, applied, err := j.once(j.key, withContext(ctx, j.msg), func(msg *message.Message) ([]*message.Message, error) {
-			started()
-			ran = true
-			txCtx := msg.Context()
-			switch err := s.call(handle, msg); {
-			case err != nil:
-				return nil, handlerError{err}
-			case j.also != nil:
-				return nil, j.also(txCtx, msg)
-			default:
-				return nil, nil
+			if ran = true; j.crashed {
+				return nil, handlerError{errCrashed}
 			}
+			return nil, handle(msg)
 		})
 		if err != nil {
 			return err
@@ -126,15 +156,13 @@ func (s pass) claim(j job, handle message.NoPublishHandlerFunc) (ran bool, err e
 	return ran, err
 }
 
-// call runs the handler within its timeout.
-func (p *processor) call(handle message.NoPublishHandlerFunc, msg *message.Message) error {
-	timeout, fair := p.timeoutIn(msg.Context())
+// call runs a handler within a timeout from [processor.timeoutIn].
+func (p *processor) call(ctx context.Context, timeout time.Duration, fair bool, handle func(context.Context) error) error {
 	if timeout <= 0 {
 		return errNoTime
 	}
-	ctx, cancel := context.WithTimeout(msg.Context(), timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	msg.SetContext(cqrs.CtxWithOriginalMessage(ctx, msg))
 
 	overdue := time.AfterFunc(max(timeout+p.Timeout, timeout), func() { // the sum may overflow
 		p.stuck.Add(1)
@@ -146,7 +174,7 @@ func (p *processor) call(handle message.NoPublishHandlerFunc, msg *message.Messa
 		}
 	}()
 
-	err := guard(func() error { return handle(msg) })
+	err := guard(func() error { return handle(ctx) })
 	if err == nil && inside.InTransaction(ctx) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = errLateSuccess
 	}

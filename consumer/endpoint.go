@@ -93,12 +93,13 @@ func (e *endpoint) deliver(ctx context.Context, msgs []*message.Message) []error
 		defer mu.Unlock()
 		answers[i] = err
 	}
-	runLane := func(lane []int) {
-		for place, i := range lane {
-			switch hold, err := e.settle(c, msgs[i]); {
+	runLane := func(lane []int, place *member) {
+		for n, i := range lane {
+			hold, err := e.settle(c, msgs[i], place)
+			switch place = nil; {
 			case err != nil:
 				answer(i, err)
-				for _, later := range lane[place+1:] {
+				for _, later := range lane[n+1:] {
 					answer(later, errBehind)
 				}
 				return
@@ -116,10 +117,12 @@ func (e *endpoint) deliver(ctx context.Context, msgs []*message.Message) []error
 	c.within(func() {
 		beside.Go(func() { e.shareOfChores(c) })
 		var lanes errgroup.Group
-		lanes.SetLimit(e.Concurrency) // so that each meets the breaker and the gate as they are by then
-		for _, lane := range e.lanes(msgs) {
+		lanes.SetLimit(e.mostTurns()) // so that each meets the breaker and the gate as they are by then
+		all := e.lanes(msgs)
+		places := e.reserve(len(all))
+		for i, lane := range all {
 			lanes.Go(func() error {
-				runLane(lane)
+				runLane(lane, places[i])
 				return nil
 			})
 		}
@@ -131,6 +134,25 @@ func (e *endpoint) deliver(ctx context.Context, msgs []*message.Message) []error
 	defer mu.Unlock()
 	return slices.Clone(answers)
 }
+
+// reserve returns a place in the line for batches, or nil, for each of a call's lanes, so that
+// they run together. These come before the limits, so they lapse: a message may be waiting for
+// the room of one that is in line behind it.
+func (e *endpoint) reserve(lanes int) []*member {
+	places := make([]*member, lanes)
+	if e.batcher == nil {
+		return places
+	}
+	copy(places, e.batcher.reserveAll(min(lanes, e.mostTurns())))
+	time.AfterFunc(placeLife, func() {
+		for _, place := range places {
+			e.batcher.cancel(place)
+		}
+	})
+	return places
+}
+
+const placeLife = 50 * time.Millisecond
 
 // Stuck reports whether a handler ignores its context, and is still running long after its call has
 // answered. It keeps its slot and its connection, and only a new process gets those back.
@@ -162,15 +184,15 @@ func (e *endpoint) laneOf(msg *message.Message) string {
 }
 
 // settle takes one message to its answer. An ack must be held back for a while, if it says so.
-func (e *endpoint) settle(c *call, msg *message.Message) (hold time.Duration, err error) {
+func (e *endpoint) settle(c *call, msg *message.Message, place *member) (hold time.Duration, err error) {
 	ctx, cancel := context.WithCancel(withCall(context.WithoutCancel(msg.Context()), c))
 	defer cancel()
 	defer context.AfterFunc(c.alive, cancel)()
 
 	e.instruments.Consumed(e.arrive(ctx, e.Topic), e.Name, 1)
-	d := e.try(ctx, c, msg)
+	d := e.try(ctx, c, msg, place)
 	for d.keep && e.letters != nil && wait.Sleep(c.active, d.after) {
-		d = e.try(ctx, c, msg)
+		d = e.try(ctx, c, msg, nil)
 	}
 	switch {
 	case d.ack:
@@ -186,7 +208,8 @@ func (e *endpoint) settle(c *call, msg *message.Message) (hold time.Duration, er
 
 // try stores a message, and does not run it, while the handler is paused or throttled. Nothing
 // can stop the pushes, and each that is refused uses up one of the message's deliveries.
-func (e *endpoint) try(ctx context.Context, c *call, msg *message.Message) (d decision) {
+func (e *endpoint) try(ctx context.Context, c *call, msg *message.Message, place *member) (d decision) {
+	defer e.batcher.cancel(place)
 	patience := c.active
 	if e.letters != nil {
 		var cancel func()
@@ -212,5 +235,5 @@ func (e *endpoint) try(ctx context.Context, c *call, msg *message.Message) (d de
 	}
 	defer e.limits.letGo(size)
 	defer e.limits.turns.end()
-	return e.process(c.admitted, ctx, msg)
+	return e.decide(c.admitted, ctx, msg, nil, place)
 }

@@ -2,7 +2,9 @@ package consumer
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -10,7 +12,7 @@ import (
 	"github.com/oncemill/oncemill/dedup"
 )
 
-// Handler is one consumer of one topic. Name and Handle are required.
+// Handler is one consumer of one topic. Name is required, and so is Handle or HandleBatch.
 type Handler struct {
 	// Name is the consumer, under which keys and dead letters are stored. A new
 	// name starts with neither: see [dedup.Config].
@@ -30,6 +32,22 @@ type Handler struct {
 	// with [dedup.RetryAfter], or a [dedup.Permanent] error to be parked. Calls overlap, and one event may get
 	// several, of which at most one commits.
 	Handle message.NoPublishHandlerFunc
+
+	// HandleBatch, in place of Handle, applies many events through the transaction in ctx, which
+	// commits all of their keys. It needs a store from pgxstore.New, sqlstore.New or deduptest.
+	//
+	// It gets the waiting messages of one scope whose keys are new, in the order of their delivery,
+	// with at most one of each ordering key. Nothing waits for a batch to fill. Each message's context
+	// has the transaction too, and that message's key: publish its follow-ups with it.
+	//
+	// After an error nothing commits, and the halves of the batch run in turn, until a message fails
+	// alone. Only that one pays an attempt, as under Handle. See [Blame] and [JSONBatch].
+	HandleBatch func(ctx context.Context, msgs []*message.Message) error
+
+	// MaxBatch and MaxBatchBytes bound a batch. The defaults are 256 messages, of 1,024 at most, and
+	// 4 MiB. A larger message is a batch of its own.
+	MaxBatch      int
+	MaxBatchBytes int
 
 	// Steps lets Handle call other systems through [dedup.Step], without holding a connection.
 	// It and StepKeyRetention are those of [dedup.Config].
@@ -54,10 +72,10 @@ type Handler struct {
 	Mismatch dedup.MismatchPolicy
 
 	// Concurrency is how many of the Worker's slots this handler may take. The
-	// default is all of them.
+	// default is all of them. A batch takes one, and the default for HandleBatch is 4.
 	Concurrency int
 
-	// Timeout ends the context of a call to Handle. The default is one minute.
+	// Timeout ends the context of a call to Handle or HandleBatch. The default is one minute.
 	Timeout time.Duration
 
 	Retry Retry
@@ -99,6 +117,9 @@ func (h Handler) withDefaults(config Config) Handler {
 	if h.Steps && config.stepSlots > 0 {
 		slots = config.stepSlots
 	}
+	if h.HandleBatch != nil {
+		h.Concurrency, h.MaxBatch, h.MaxBatchBytes = cmp.Or(h.Concurrency, 4), cmp.Or(h.MaxBatch, 256), cmp.Or(h.MaxBatchBytes, 4<<20)
+	}
 	h.Concurrency = min(cmp.Or(h.Concurrency, slots), slots)
 	h.Timeout = cmp.Or(h.Timeout, time.Minute)
 	h.Retry = h.Retry.withDefaults()
@@ -116,12 +137,22 @@ func (h Handler) validate(config Config) error {
 		return errors.New("only one of MaxWaiting, BlockOrderingKey and AllowReordering can be set")
 	case h.OrderingKey != nil && h.AllowReordering:
 		return errors.New("only one of OrderingKey and AllowReordering can be set")
+	case h.HandleBatch != nil && h.Handle != nil:
+		return errors.New("only one of Handle and HandleBatch can be set")
+	case h.HandleBatch != nil && h.Steps:
+		return errors.New("only one of Steps and HandleBatch can be set: steps belong to one message, and come before its transaction")
+	case h.HandleBatch == nil && (h.MaxBatch != 0 || h.MaxBatchBytes != 0):
+		return errors.New("MaxBatch and MaxBatchBytes need HandleBatch")
+	case h.MaxBatch > largestBatch:
+		return fmt.Errorf("MaxBatch is %d; the limit is %d", h.MaxBatch, largestBatch)
 	}
 	return cmp.Or(
 		required("Name", h.Name != ""),
 		required("Topic", h.Topic != "" || h.Subscriber == nil),
 		required("Subscriber", h.Subscriber != nil || h.Topic == ""),
-		required("Handle", h.Handle != nil),
+		required("Handle", h.Handle != nil || h.HandleBatch != nil),
+		notNegative("MaxBatch", h.MaxBatch),
+		notNegative("MaxBatchBytes", h.MaxBatchBytes),
 		notNegative("Concurrency", h.Concurrency),
 		notNegative("Timeout", h.Timeout),
 		notNegative("MaxWaiting", h.MaxWaiting),

@@ -34,10 +34,14 @@ func JSON[T any](handle func(ctx context.Context, event T) error) message.NoPubl
 	return func(msg *message.Message) error {
 		var event T
 		if err := target.decode(msg, &event); err != nil {
-			return dedup.Permanent(fmt.Errorf("consumer: the payload is not the JSON of a %v: %w", reflect.TypeFor[T](), err))
+			return notJSONOf[T](err)
 		}
 		return handle(cqrs.CtxWithOriginalMessage(msg.Context(), msg), event)
 	}
+}
+
+func notJSONOf[T any](err error) error {
+	return dedup.Permanent(fmt.Errorf("consumer: the payload is not the JSON of a %v: %w", reflect.TypeFor[T](), err))
 }
 
 // decode reads the layer of msg that the type means, into a pointer to a value of it.

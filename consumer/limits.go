@@ -37,11 +37,20 @@ func (c capacity) join(p *processor) *limits {
 		own = c.slots[len(c.slots)-1:]
 	}
 	l := &limits{name: p.Name, messages: c.messages.Join(), bytes: c.bytes.Join(), own: own, all: c.slots}
-	l.turns.limit = func() int { return p.Concurrency }
-	if pool := backendOf(p.store).Pool; pool != nil && !p.Steps {
+	l.turns.limit = p.mostTurns
+	if pool := backendOf(p.store).Pool; pool != nil && !p.Steps && p.batcher == nil {
 		l.turns.limit = func() int { return min(p.Concurrency, pool.Appetite(p.Name)) }
 	}
 	return l
+}
+
+// mostTurns is how many of the handler's messages may be under way: with batches, those that
+// run, and enough for the next.
+func (p *processor) mostTurns() int {
+	if p.batcher != nil {
+		return (p.Concurrency + 1) * p.MaxBatch
+	}
+	return p.Concurrency
 }
 
 // admit waits until a message or letter of this size may start. The caller then

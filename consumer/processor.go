@@ -34,6 +34,7 @@ type processor struct {
 
 	log      *slog.Logger
 	routes   *routes // nil unless Handle goes by type
+	batcher  *batcher // nil without HandleBatch
 	rule     dedup.Config
 	once     dedup.KeyedFunc
 	strict   dedup.KeyedFunc              // for replays, which no MismatchPolicy may drop
@@ -70,12 +71,19 @@ func newProcessor(s *shared, h Handler) (p *processor, err error) {
 	}
 	p = &processor{Handler: h, shared: s, statedFor: statedFor, routes: routes, log: s.config.Logger.With("consumer", h.Name), rule: h.dedupConfig(s.config), scheduled: newBell(), moved: newBell()}
 	p.queue.Store(&origin.Queue{})
-	if p.once, err = dedup.Keyed(s.store, p.rule); err != nil {
+	store := s.store
+	if h.HandleBatch != nil {
+		if p.batcher, err = newBatcher(p); err != nil {
+			return nil, err
+		}
+		store = p.batcher
+	}
+	if p.once, err = dedup.Keyed(store, p.rule); err != nil {
 		return nil, err
 	}
 	strict := p.rule
 	strict.Mismatch = dedup.MismatchFail
-	p.strict, err = dedup.Keyed(s.store, strict)
+	p.strict, err = dedup.Keyed(store, strict)
 	return p, err
 }
 
@@ -96,18 +104,18 @@ type decision struct {
 	failed bool // in a way that a later try may cure
 }
 
-type decider func(active, ctx context.Context, msg *message.Message) decision
-
 // process decides on a message. It acks one that has committed, is a duplicate, is stored as a
 // letter, or is of a type that the user said to skip.
 func (p *processor) process(active, ctx context.Context, msg *message.Message) decision {
-	return p.decide(active, ctx, msg, nil)
+	return p.decide(active, ctx, msg, nil, nil)
 }
 
-// decide stores the message as a letter, and does not run it, if notNow gives a reason.
-func (p *processor) decide(active, ctx context.Context, msg *message.Message, notNow error) decision {
+// decide stores the message as a letter, and does not run it, if notNow gives a reason. place is
+// the one that is kept for it in the line for batches, or nil.
+func (p *processor) decide(active, ctx context.Context, msg *message.Message, notNow error, place *member) decision {
+	defer p.batcher.cancel(place)
 	s := pass{p, active, p.arrive(ctx, p.Topic)}
-	j := job{msg: withContext(s.ctx, msg.Copy()), once: p.once}
+	j := job{msg: withContext(s.ctx, msg.Copy()), once: p.once, place: place}
 	if p.routes.skips(j.msg) {
 		p.instruments.Count(s.ctx, p.Name, telemetry.Skipped)
 		return decision{ack: true}

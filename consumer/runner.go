@@ -32,7 +32,7 @@ func (r *runner) start(ctx context.Context, l *loan) bool {
 		r.breaker.refund(p)
 		return false
 	}
-	r.inLane(l, r.process, true, p)
+	r.inLane(l, nil, true, p)
 	return true
 }
 
@@ -42,18 +42,22 @@ func (r *runner) startAside(l *loan) bool {
 	if r.limits.hold(r.active, l.size) != nil {
 		return false
 	}
-	r.inLane(l, r.setAside, false, permit{})
+	r.inLane(l, errSetAside, false, permit{})
 	return true
 }
 
 // inLane settles a message that has room, after the earlier ones of its ordering key. It does not
 // block. A message that waits for those gives up its turn meanwhile, so that other keys go on.
-func (r *runner) inLane(l *loan, decide decider, hasTurn bool, p permit) {
+func (r *runner) inLane(l *loan, notNow error, hasTurn bool, p permit) {
 	var lane string
 	if line, loose, _ := r.lineOf(r.arrive(l.msg.Context(), r.Topic), l.msg); loose { // the processor meets any error again
 		lane = line
 	}
 	ahead, leave := r.lanes.join(lane)
+	var place *member
+	if ahead == nil && hasTurn {
+		place = r.batcher.reserve()
+	}
 	r.unsettled.Go(func() {
 		defer r.limits.letGo(l.size)
 		defer leave()
@@ -73,7 +77,7 @@ func (r *runner) inLane(l *loan, decide decider, hasTurn bool, p permit) {
 		if hasTurn {
 			endTurn = sync.OnceFunc(r.limits.turns.end)
 		}
-		r.settle(l, decide, endTurn, p)
+		r.settle(l, notNow, place, endTurn, p)
 	})
 }
 
@@ -82,14 +86,14 @@ func (r *runner) inLane(l *loan, decide decider, hasTurn bool, p permit) {
 func (r *runner) leave(l *loan) {
 	delivery, _ := DeliveryFromContext(l.msg.Context())
 	if reader, known := origin.FromContext(l.msg.Context()); known && r.from.rescues && reader.Spent(delivery.Attempt) {
-		r.settle(l, r.process, func() {}, permit{})
+		r.settle(l, nil, nil, func() {}, permit{})
 	} else {
 		l.answer(decision{})
 	}
 }
 
 // settle takes a message to the handler's answer.
-func (r *runner) settle(l *loan, decide decider, endTurn func(), p permit) {
+func (r *runner) settle(l *loan, notNow error, place *member, endTurn func(), p permit) {
 	var answer decision
 	defer func() {
 		endTurn()
@@ -105,7 +109,7 @@ func (r *runner) settle(l *loan, decide decider, endTurn func(), p permit) {
 	})()
 
 	r.instruments.Consumed(r.arrive(ctx, r.Topic), r.Name, 1)
-	d := decide(r.active, ctx, l.msg)
+	d := r.decide(r.active, ctx, l.msg, notNow, place)
 	if !d.failed {
 		r.breaker.refund(p)
 	}

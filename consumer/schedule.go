@@ -75,7 +75,7 @@ func (r *runner) follower() func(orderingKey string) {
 	var (
 		following sync.Map // the ordering keys that have a follower
 		followers = semaphore.NewWeighted(letters.LinesPage)
-		running   = semaphore.NewWeighted(int64(r.Concurrency))
+		running   = semaphore.NewWeighted(int64(r.mostTurns()))
 	)
 	return func(orderingKey string) {
 		if _, taken := following.Load(orderingKey); taken || r.gate.isShut(paused) || !followers.TryAcquire(1) {

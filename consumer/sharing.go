@@ -147,7 +147,7 @@ func (l *loan) answer(d decision) {
 
 // setAside decides on a message without running it.
 func (p *processor) setAside(active, ctx context.Context, msg *message.Message) decision {
-	return p.decide(active, ctx, msg, errSetAside)
+	return p.decide(active, ctx, msg, errSetAside, nil)
 }
 
 // untried reports whether the coming run of a letter is the first that its message has had.

@@ -162,6 +162,9 @@ func (p *Publisher) check(topic string, messages []*message.Message) (shared wat
 			return nil, errors.New("a message is nil")
 		}
 		tx, err := transaction(msg.Context(), p.store)
+		if err == nil {
+			err = lineage.CheckOrphan(msg.Context(), msg)
+		}
 		switch size := sizeOf(msg); {
 		case err != nil:
 			return nil, fmt.Errorf("message %.200q: %w", msg.UUID, err)

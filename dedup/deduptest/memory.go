@@ -60,7 +60,7 @@ func NewMemoryStore() *MemoryStore {
 		consumers: map[string]letters.Consumer{},
 	}
 	s := &MemoryStore{locator: newLocator(), db: db}
-	s.handle = letters.Hold(letters.Backend{Letters: db, Pool: db, Reports: db, Registry: db, Transactions: s, Steps: db})
+	s.handle = letters.Hold(letters.Backend{Letters: db, Pool: db, Reports: db, Registry: db, Transactions: s, Steps: db, Batches: batches{s}})
 	return s
 }
 

@@ -20,6 +20,8 @@ type Backend struct {
 	Transactions, Leases dedup.Inspector
 	// Steps are those of keys in Transactions.
 	Steps Steps
+	// Batches claims keys in Transactions.
+	Batches Batcher
 }
 
 // RunReader finds the steps of keys that have not committed.

@@ -51,6 +51,11 @@ func Publish(to Destination, messages []*message.Message, send func([]*message.M
 			continue
 		}
 		ctx, p := handlerOf(msg, caller)
+		if p == nil {
+			if err = checkReturn(ctx, to, msg); err != nil {
+				break
+			}
+		}
 		from, known := origin.FromContext(ctx)
 		if p == nil || !known {
 			continue
@@ -189,8 +194,11 @@ var running struct {
 
 // Enter records that this goroutine runs the handler or step of ctx, which has a
 // parent, until leave is called. It does so only for a message whose queue is known.
-func Enter(ctx context.Context) (leave func()) {
-	if queue, ok := origin.FromContext(ctx); !ok || queue.Name == "" {
+func Enter(ctx context.Context) (leave func()) { return enter(ctx, ctx) }
+
+// enter goes by the queue in the context of a message.
+func enter(ctx, ofMessage context.Context) (leave func()) {
+	if queue, ok := origin.FromContext(ofMessage); !ok || queue.Name == "" {
 		return func() {}
 	}
 	self := goroutine()
@@ -219,7 +227,7 @@ func caller() context.Context {
 // handlerOf returns the context of the handler that is publishing msg, if any is.
 func handlerOf(msg *message.Message, caller func() context.Context) (context.Context, *Parent) {
 	ctx := msg.Context()
-	if _, ok := FromContext(ctx); !ok {
+	if _, ok := FromContext(ctx); !ok && ctx.Value(batchKey{}) == nil {
 		ctx = caller()
 	}
 	p, _ := FromContext(ctx)

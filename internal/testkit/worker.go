@@ -38,7 +38,7 @@ func NewWorker(tb testing.TB, store dedup.Store, config consumer.Config, handler
 		if h.Subscriber == nil {
 			h.Subscriber = NewLine()
 		}
-		if h.Handle == nil {
+		if h.Handle == nil && h.HandleBatch == nil {
 			h.Handle = Apply
 		}
 		require.NoError(tb, worker.Add(h))

@@ -20,7 +20,7 @@ type store struct{ db *engine.Store }
 func Hold(db *engine.Store) letters.Handle {
 	leases, _ := engine.NewLeases(db, dedup.LeaseConfig{}) // the defaults are valid
 	return letters.Hold(letters.Backend{
-		Letters: store{db}, Pool: db, Reports: reports.Of(db), Registry: store{db}, Transactions: db, Leases: leases, Steps: db,
+		Letters: store{db}, Pool: db, Reports: reports.Of(db), Registry: store{db}, Transactions: db, Leases: leases, Steps: db, Batches: db,
 	})
 }
 

@@ -1,0 +1,171 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ThreeDotsLabs/watermill/components/cqrs"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/dedup"
+)
+
+// member is one attempt of a message or letter at a batch handler. Its goroutine is the one that
+// takes it through the processor, and there follows the orders of its batch's leader.
+type member struct {
+	// These are set before it joins.
+	pass
+	req    dedup.Request
+	size   int64
+	alone  bool // it may kill the process
+	probe  bool // the breaker has let it through
+	orders chan order
+
+	// The batcher's lock guards these.
+	state     state
+	interrupt context.CancelFunc // while it is claiming
+
+	// These are the leader's until its final order.
+	most     int // the largest batch that it may be in
+	ranAlone bool
+
+	round *round // the latest that it has been in, and its place there
+	seat  *seat
+}
+
+type state uint8
+
+const (
+	outside  state = iota
+	expected       // its place is reserved
+	waiting        // in line
+	taken          // into a batch, of which another part may be running
+	claiming
+	begun // its batch's handler has
+)
+
+// order is to take part in a round, or else final.
+type order struct {
+	round *round
+	seat  *seat
+
+	record dedup.Record
+	err    error
+}
+
+func (m *member) entity() entity { return entity{m.req.Key.Scope, m.req.Entity} }
+
+// errThrottled has a message wait for the breaker, as it would for the end of a pause.
+var errThrottled = fmt.Errorf("%w, since nearly all of its messages fail", errPaused)
+
+// refusal says why m may not start now, or returns nil.
+func (m *member) refusal() error {
+	if timeout, _ := m.timeoutIn(m.ctx); timeout <= 0 {
+		return errNoTime
+	}
+	if m.breaker.tripped() && !m.probe {
+		return errThrottled
+	}
+	return m.gate.refusal(m.active)
+}
+
+// enlist returns the member for a job, which may have one already.
+func (s pass) enlist(j job, alone bool) *member {
+	m := j.place
+	if m == nil {
+		m = &member{}
+	} else if alone {
+		s.batcher.cancel(m) // it is about to wait for all the slots
+	}
+	m.pass, m.size, m.most, m.orders = s, sizeOf(j.msg), largestBatch, make(chan order, 1)
+	m.alone = alone
+	return m
+}
+
+type memberKey struct{}
+
+// claimInBatch is [pass.claim] for a batch handler.
+func (s pass) claimInBatch(j job) (ran bool, err error) {
+	m := j.place
+	defer s.batcher.cancel(m)
+	if err := s.lastLook(j); err != nil {
+		return false, err
+	}
+	m.probe, m.ranAlone = s.breaker.tripped(), false
+	return j.run(context.WithValue(s.ctx, memberKey{}, m), func(msg *message.Message) error {
+		r := m.round
+		if err := r.attend(m, msg); err != nil || j.also == nil {
+			return err
+		}
+		r.writing.Lock()
+		defer r.writing.Unlock()
+		return j.also(msg.Context(), msg)
+	})
+}
+
+// Do implements [dedup.Store], for the context of [pass.claimInBatch].
+func (b *batcher) Do(ctx context.Context, req dedup.Request, fn func(context.Context) (dedup.Result, error)) (dedup.Record, error) {
+	m := ctx.Value(memberKey{}).(*member)
+	m.req = req
+	b.join(m)
+	for stopping := m.active.Done(); ; {
+		select {
+		case o := <-m.orders:
+			if o.round == nil {
+				return o.record, o.err
+			}
+			m.round, m.seat = o.round, o.seat
+			m.takePart(ctx, fn)
+		case <-stopping:
+			if stopping = nil; b.withdraw(m) {
+				return dedup.Record{}, m.active.Err()
+			}
+		}
+	}
+}
+
+// takePart runs the middleware's function, which comes to [round.attend] unless it fails first.
+func (m *member) takePart(ctx context.Context, fn func(context.Context) (dedup.Result, error)) {
+	r, seat := m.round, m.seat
+	defer r.leaving.Done()
+	seat.ctx = blend{r.ctx, ctx}
+	seat.err = guard(func() error {
+		_, err := fn(&seat.ctx)
+		return err
+	})
+	if seat.msg == nil {
+		r.coming.Done()
+	}
+}
+
+var errRolledBack = errors.New("consumer: the message's batch has failed")
+
+// attend hands a member's message over, and waits for the handler to return.
+func (r *round) attend(m *member, msg *message.Message) error {
+	m.seat.msg = withContext(cqrs.CtxWithOriginalMessage(msg.Context(), msg), msg)
+	r.coming.Done()
+	select {
+	case <-r.handled:
+	case <-m.ctx.Done():
+		r.interrupt()
+		<-r.handled
+	}
+	if r.failed {
+		return errRolledBack
+	}
+	return nil
+}
+
+// blend ends with its first context, and has the values of both. The first one's hide the other's.
+type blend struct {
+	context.Context
+	values context.Context
+}
+
+func (b *blend) Value(key any) any {
+	if value := b.Context.Value(key); value != nil {
+		return value
+	}
+	return b.values.Value(key)
+}

@@ -1,0 +1,261 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/lineage"
+)
+
+var errAbandoned = errors.New("consumer: the handler ended its goroutine")
+
+// serve gives each member of a batch its final order. The parts of one that fails run in turn, so
+// its messages commit in their order.
+func (b *batcher) serve(batch []*member) {
+	parts := [][]*member{batch} // the next is last
+	defer func() {
+		for _, part := range parts {
+			b.dismiss(part, errAbandoned)
+		}
+	}()
+	for len(parts) > 0 {
+		last := len(parts) - 1
+		t := b.begin(parts[last])
+		parts[last] = t.members
+		next, outage := t.run()
+		slices.Reverse(next)
+		if parts = append(parts[:last], next...); outage != nil {
+			// Each would wait for a store that hangs. They have not run, so they pay nothing.
+			b.dismiss(slices.Concat(parts...), outage)
+			parts = nil
+		}
+	}
+}
+
+// dismiss gives a final order to the members that have not left.
+func (b *batcher) dismiss(members []*member, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, m := range members {
+		m.dismiss(order{err: err})
+	}
+}
+
+// dismiss needs the batcher's lock.
+func (m *member) dismiss(final order) {
+	if m.state != outside {
+		m.state = outside
+		m.orders <- final
+	}
+}
+
+// trial is a batch, or a part of one, in one call of the store.
+type trial struct {
+	*batcher
+	members []*member
+
+	// ctx has no values but the store's, so that none can hide a message's.
+	ctx       context.Context
+	interrupt context.CancelFunc
+
+	// These are of the latest round.
+	seats    []seat
+	timedOut bool
+	took     time.Duration
+}
+
+// begin dismisses the members that may no longer start.
+func (b *batcher) begin(part []*member) *trial {
+	t := &trial{batcher: b, members: make([]*member, 0, len(part))}
+	t.ctx, t.interrupt = context.WithCancel(context.Background())
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, m := range part {
+		if m.state == outside {
+			continue
+		}
+		if err := m.refusal(); err != nil {
+			m.dismiss(order{err: err})
+			continue
+		}
+		m.state, m.interrupt, t.members = claiming, t.interrupt, append(t.members, m)
+	}
+	return t
+}
+
+// run returns the parts that are still to be tried, in order, and any outage of the store.
+func (t *trial) run() (next [][]*member, outage error) {
+	defer t.interrupt()
+	if len(t.members) == 0 {
+		return nil, nil
+	}
+	reqs := make([]dedup.Request, len(t.members))
+	for i, m := range t.members {
+		reqs[i] = m.req
+	}
+	var records []dedup.Record
+	err := guard(func() (err error) {
+		records, err = t.batches.DoBatch(t.ctx, reqs, t.round)
+		return err
+	})
+	if t.timedOut || err == nil && t.seats != nil && t.took < t.Timeout/4 {
+		t.resize(len(t.members), t.timedOut)
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, m := range t.members {
+		m.state, m.ranAlone = taken, len(t.members) == 1
+	}
+	switch {
+	case err == nil:
+		for i, m := range t.members {
+			if !records[i].ProcessedAt.IsZero() {
+				m.dismiss(order{record: records[i]})
+			}
+		}
+		return slices.Collect(slices.Chunk(t.undecided(), 1)), nil
+	case isOutage(err):
+		// They wait it out and come back, to smaller batches in case one of them is the cause.
+		for _, m := range t.members {
+			m.most = max(len(t.members)/2, 1)
+			m.dismiss(order{err: err})
+		}
+		return nil, err
+	default:
+		return t.failed(err), nil
+	}
+}
+
+// failed dismisses the members that err is known to be of.
+func (t *trial) failed(err error) (next [][]*member) {
+	n := len(t.members)
+	if n == 1 {
+		t.members[0].dismiss(order{err: err})
+		return nil
+	}
+
+	_, lasting := errors.AsType[letters.LastingError](err)
+	var culprits map[*message.Message]error
+	if !t.timedOut && t.ctx.Err() == nil { // or the handler has named whichever it had got to
+		culprits = blamed(err)
+	}
+	for _, seat := range t.seats {
+		if lasting {
+			seat.member.dismiss(order{err: err})
+		} else if err := culprits[seat.msg]; err != nil {
+			seat.member.dismiss(order{err: err})
+		}
+	}
+
+	switch rest := t.undecided(); {
+	case len(rest) < n:
+		return [][]*member{rest}
+	case t.timedOut: // each halving could cost the timeout again
+		return slices.Collect(slices.Chunk(rest, 1))
+	default:
+		return [][]*member{rest[:n/2], rest[n/2:]}
+	}
+}
+
+func (t *trial) undecided() []*member {
+	return slices.DeleteFunc(t.members, func(m *member) bool { return m.state != taken })
+}
+
+// round is one call of the handler. The store makes another after a conflict.
+type round struct {
+	ctx       context.Context // has the transaction and the timeout
+	interrupt context.CancelFunc
+
+	coming, leaving sync.WaitGroup // the members, into the handler and out of the middleware's function
+	handled         chan struct{}
+	failed          bool       // set before that is closed
+	writing         sync.Mutex // a transaction takes one statement at a time
+}
+
+// seat is a member's place in a round.
+type seat struct {
+	member *member
+	ctx    blend
+	msg    *message.Message // the handler's copy
+	err    error
+}
+
+// round is the function that the store calls, in its transaction.
+func (t *trial) round(ctx context.Context, claimed []int) error {
+	t.mu.Lock()
+	for _, m := range t.members {
+		m.state = begun
+	}
+	t.mu.Unlock()
+
+	t.seats = make([]seat, len(claimed))
+	timeout, fair := t.Timeout, true
+	for i, place := range claimed {
+		m := t.members[place]
+		own, ownIsFair := m.timeoutIn(m.ctx)
+		t.seats[i].member, timeout, fair = m, min(timeout, own), fair && ownIsFair
+	}
+
+	began := time.Now()
+	err := t.call(ctx, timeout, fair, t.handle)
+	t.took = time.Since(began)
+	if t.timedOut = timeout > 0 && t.took >= timeout; err != nil {
+		return handlerError{err}
+	}
+	return nil
+}
+
+// handle has each member go into the middleware's function, which brings its message to the handler,
+// and see that through afterwards. What fails there is that member's fault.
+func (t *trial) handle(ctx context.Context) error {
+	r := &round{ctx: ctx, interrupt: t.interrupt, handled: make(chan struct{}), failed: true}
+	r.coming.Add(len(t.seats))
+	r.leaving.Add(len(t.seats))
+	for i := range t.seats {
+		t.seats[i].member.orders <- order{round: r, seat: &t.seats[i]}
+	}
+	r.coming.Wait()
+
+	var failures []error
+	func() {
+		defer r.leaving.Wait()
+		defer close(r.handled)
+		if msgs := t.messages(); len(msgs) == len(t.seats) {
+			failures = append(failures, t.invoke(ctx, msgs))
+			r.failed = failures[0] != nil
+		}
+	}()
+	for _, seat := range t.seats {
+		if seat.err != nil && !errors.Is(seat.err, errRolledBack) {
+			failures = append(failures, Blame(seat.msg, seat.err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (t *trial) messages() []*message.Message {
+	msgs := make([]*message.Message, 0, len(t.seats))
+	for i := range t.seats {
+		if msg := t.seats[i].msg; msg != nil {
+			msgs = append(msgs, msg)
+		}
+	}
+	return msgs
+}
+
+// invoke gives the handler a context with the values of Run's, or of a call's, and of no one message.
+func (t *trial) invoke(ctx context.Context, msgs []*message.Message) (err error) {
+	values, end := t.instruments.StartBatch(t.arrive(t.members[0].active, t.Topic), t.Name, msgs)
+	defer func() { end(err != nil) }()
+	ctx, leave := lineage.WithBatch(&blend{ctx, values}, msgs)
+	defer leave()
+	return guard(func() error { return t.HandleBatch(ctx, msgs) })
+}
