@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-
 )
 
 // Blame marks err as the fault of msg, one of those that HandleBatch was given. The batch is rolled

@@ -33,7 +33,7 @@ type processor struct {
 	statedFor  bool // Retry.For is the user's, and not the default
 
 	log      *slog.Logger
-	routes   *routes // nil unless Handle goes by type
+	routes   *routes  // nil unless Handle goes by type
 	batcher  *batcher // nil without HandleBatch
 	rule     dedup.Config
 	once     dedup.KeyedFunc
@@ -235,6 +235,9 @@ func (s pass) park(m *live, failures letters.Failures, cause error, retry letter
 	switch {
 	case err != nil:
 		return s.unrecorded(m, errors.Join(cause, err))
+	case letter.Merged: // that letter keeps its state, whatever retry says
+		s.config.Logger.WarnContext(s.ctx, "oncemill: a message is a copy of an open letter, and was merged into it",
+			"letter", letter.ID, "key", m.key, "error", cause)
 	case retry.After > 0:
 		s.scheduled.ring()
 		s.instruments.Count(s.ctx, s.Name, telemetry.Retrying)

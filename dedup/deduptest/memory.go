@@ -82,6 +82,8 @@ type memory struct {
 	lastID   int64
 	beats    []heartbeat // the latest first
 
+	operations []letters.Operation // the newest first
+
 	consumers map[string]letters.Consumer
 }
 
