@@ -123,7 +123,7 @@ func (s *Store) DoBatch(ctx context.Context, reqs []dedup.Request, fn letters.Ba
 		if len(reqs) > 1 {
 			records, out = s.attemptBatch(ctx, reqs, run)
 		} else {
-			out = s.attempt(ctx, reqs[0], func(ctx context.Context) (dedup.Result, error) { return run(ctx, []int{0}) })
+			out = s.attempt(ctx, &heir{store: s, req: reqs[0]}, nil, func(ctx context.Context) (dedup.Result, error) { return run(ctx, []int{0}) })
 			records = []dedup.Record{out.record}
 		}
 		return unlessSpoiled(ran, out)
