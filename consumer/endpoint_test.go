@@ -37,7 +37,7 @@ func newFunction(t *testing.T, store dedup.Store, config consumer.Config, h cons
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	worker, err := consumer.New(store, config)
 	require.NoError(t, err)
-	if h.Name = cmp.Or(h.Name, "billing"); h.Handle == nil {
+	if h.Name = cmp.Or(h.Name, "billing"); h.Handle == nil && h.HandleBatch == nil {
 		h.Handle = testkit.Apply
 	}
 	require.NoError(t, worker.Add(h))

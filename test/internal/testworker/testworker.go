@@ -53,7 +53,7 @@ func New(tb testing.TB, store dedup.Store, config consumer.Config, handlers ...c
 
 func withDefaults(handlers []consumer.Handler) (all []consumer.Handler) {
 	for _, h := range handlers {
-		if h.Retry.Backoff = cmp.Or(h.Retry.Backoff, time.Millisecond); h.Handle == nil {
+		if h.Retry.Backoff = cmp.Or(h.Retry.Backoff, time.Millisecond); h.Handle == nil && h.HandleBatch == nil {
 			h.Handle = Apply
 		}
 		all = append(all, h)
