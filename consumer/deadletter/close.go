@@ -36,7 +36,11 @@ func (c *Client) Discard(ctx context.Context, selection Selection, reason string
 	ids, err := c.toClose(ctx, selection)
 	discarded := 0
 	for page := range slices.Chunk(ids, letters.PageSize) {
-		closed, err := c.letters.Discard(ctx, page, c.actor, reason)
+		if ctx.Err() != nil {
+			return discarded, ctx.Err()
+		}
+		// Once begun, a page is seen through and counted.
+		closed, err := c.letters.Discard(context.WithoutCancel(ctx), page, c.actor, reason)
 		if err != nil {
 			return discarded, err
 		}

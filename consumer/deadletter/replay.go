@@ -216,12 +216,18 @@ func (r *replay) stored(ctx context.Context, ids []int64) iter.Seq2[*letters.Let
 	}
 }
 
+// reportStored gives letters the outcome that was recorded for them, unless someone else
+// had closed one first in a way that says otherwise.
 func (r *replay) reportStored(ctx context.Context, outcome Outcome, ids ...int64) error {
 	for l, err := range r.stored(ctx, ids) {
 		if err != nil {
 			return err
 		}
-		r.report(l, outcome, "")
+		if l.State == letters.Discarded || !l.ClosedAt.IsZero() && !letters.Closes(string(outcome)) {
+			r.report(l, Outcome(l.State), "")
+		} else {
+			r.report(l, outcome, "")
+		}
 	}
 	return nil
 }

@@ -85,6 +85,10 @@ type Preview struct {
 	// so does one with [ReasonNoLookup], and a conflict of a consumer that has
 	// [dedup.Config.Compare]. A waiting letter never does: it follows by itself.
 	Sends bool
+	// Referred is true if it is sent only to be judged anew. It runs if the worker finds it
+	// safe, and otherwise ends as its verdict says.
+	Referred bool
+
 	// HeldBackBy, unless 0, is an earlier letter of its ordering key that this replay would
 	// leave open after a failure. The letter is then not sent.
 	HeldBackBy int64
@@ -126,6 +130,7 @@ func (c *Client) Preview(ctx context.Context, selection Selection, config Replay
 				Reason:     Reason(s.plan.Reason),
 				FollowUps:  s.plan.FollowUps,
 				Sends:      s.permit&permitSend != 0,
+				Referred:   s.permit&permitSend != 0 && !s.plan.Runs(),
 				HeldBackBy: s.plan.Blocker,
 				Permit:     s.permit.shown(s.plan, &s.Letter),
 			}, nil)

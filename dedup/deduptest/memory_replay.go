@@ -94,6 +94,9 @@ func (m *memory) Edit(ctx context.Context, id int64, payload []byte, actor strin
 		if edited = l.State == letters.Parked && !m.held(l); edited {
 			l.SetEdited(payload)
 			l.Size = int64(len(l.Payload) + len(payload))
+			if l.Reason == letters.NoKey {
+				l.Outcome, l.Reason = "", ""
+			}
 			l.record(letters.ActionEdit, actor, "")
 		}
 	})

@@ -42,6 +42,7 @@ type Store interface {
 	Desk
 	Runner
 	Schedule
+	Logbook
 }
 
 // Reader finds letters. They come in the order of their [Position], without payloads,
@@ -127,7 +128,7 @@ type Desk interface {
 	// Discard closes those of the letters that are open and not held, and returns them.
 	Discard(ctx context.Context, ids []int64, actor, why string) ([]int64, error)
 	// Edit corrects the payload of a letter that is parked and not held, and reports
-	// whether it was one.
+	// whether it was one. If a worker had found no key in it, it loses that outcome.
 	Edit(ctx context.Context, id int64, payload []byte, actor string) (bool, error)
 
 	// RecordReplay notes a replay under l.Request that Mark has not, before it is made.

@@ -50,6 +50,7 @@ func TestLetters(t *testing.T, with func(*testing.T, func(*testing.T, LetterBack
 		"Unmarks":                     unmarks,
 		"Discards":                    discards,
 		"Edits":                       edits,
+		"KeepsOperations":             keepsOperations,
 		"ClosesRepublished":           closesRepublished,
 		"KnowsLivingWorkers":          knowsLivingWorkers,
 		"Claims":                      claims,

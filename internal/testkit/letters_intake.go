@@ -124,6 +124,13 @@ func mergesCopies(s *letterSuite) {
 	s.end(id, letters.Replayed)
 	s.NotEqual(id, s.park("a"), "a closed letter takes no copies")
 	s.EqualValues(3, s.load(id).Copies)
+
+	again := letter("c")
+	for _, merged := range []bool{false, true} {
+		_, err = s.Park(s.ctx, &again, dedup.Key{})
+		s.NoError(err)
+		s.Equal(merged, again.Merged)
+	}
 }
 
 func pagesInOrder(s *letterSuite) {

@@ -128,6 +128,12 @@ func edits(s *letterSuite) {
 		s.Equal(want, got)
 	}
 	s.wantHistory(parked, "edit bob", "edit bob")
+
+	for reason, outcome := range map[string]string{letters.NoKey: "", letters.Pruned: letters.Unverifiable} {
+		s.NoError(s.End(s.ctx, parked, letters.Ending{Outcome: letters.Unverifiable, Reason: reason}))
+		s.True(edit(parked, "another"))
+		s.Equal(outcome, s.load(parked).Outcome, reason)
+	}
 }
 
 func closesRepublished(s *letterSuite) {

@@ -28,7 +28,7 @@ func TestLettersConform(t *testing.T) {
 
 func letterBackend(t *testing.T, db *testdb.DB) testkit.LetterBackend {
 	t.Helper()
-	tables := []string{"processed_events", "dead_letters", "failures", "workers"}
+	tables := []string{"processed_events", "dead_letters", "failures", "workers", "operations"}
 	return testkit.LetterBackend{
 		Store: db.Open(t, testdb.Options{}),
 		Age: func(d time.Duration) {

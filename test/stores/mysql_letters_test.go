@@ -58,7 +58,7 @@ func TestMySQLLettersConform(t *testing.T) {
 // emptyTables removes all rows, and brings back the tables that letterBackend's Break has renamed.
 func emptyTables(t *testing.T, db *testdb.DB) {
 	t.Helper()
-	for _, table := range []string{"processed_events", "letter_history", "dead_letters", "failures", "workers", "consumers", "prune_marks", "leases"} {
+	for _, table := range []string{"processed_events", "letter_history", "dead_letters", "failures", "workers", "operations", "consumers", "prune_marks", "leases"} {
 		if db.Int(t, "SELECT count(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = $1", "lost_"+table) > 0 {
 			db.Exec(t, "ALTER TABLE lost_"+table+" RENAME TO "+db.Table(table))
 		}

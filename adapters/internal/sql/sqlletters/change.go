@@ -123,6 +123,7 @@ func (s store) Edit(ctx context.Context, id int64, payload []byte, actor string)
 		edited = s.updateOne(id, `edited_payload = $1, edited_fingerprint = $2, size = length(payload) + $3`,
 			`state = 'parked' AND `+unheld, l.EditedPayload, l.EditedFingerprint, len(payload))
 		if edited {
+			s.updateOne(id, `outcome = '', reason = ''`, `reason = $1`, letters.NoKey)
 			s.record(letters.ActionEdit, actor, "", id)
 		}
 	})

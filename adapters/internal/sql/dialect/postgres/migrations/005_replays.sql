@@ -8,4 +8,19 @@ ALTER TABLE {dead_letters}
 
 CREATE INDEX dead_letters_due ON {dead_letters} (consumer, sent_at, letter) WHERE state = 'marked';
 
+-- Replays and other changes to many letters, as the console that runs each reports them.
+CREATE TABLE {operations} (
+    id         text NOT NULL PRIMARY KEY,
+    runner     bigint NOT NULL, -- a random number, by which the console that began it knows so
+    started_at timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL, -- 30 days after its last report
+    ended      boolean NOT NULL,
+    stop_by    bytea NOT NULL, -- empty unless someone has asked it to stop
+    report     bytea NOT NULL, -- JSON
+    subjects   bytea -- its letters, until it ends
+);
+
+CREATE INDEX operations_newest ON {operations} (started_at);
+CREATE INDEX operations_expiry ON {operations} (expires_at);
+
 INSERT INTO {migrations} (version, oldest_code) VALUES (5, 1);
