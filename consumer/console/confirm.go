@@ -61,7 +61,9 @@ type previewPage struct {
 	Plain, Notable []deadletter.Preview
 
 	Letters, Sends, Closes, Stays int
-	Guessed                       int // letters whose verdict rests on a guessed key
+	Referred                      int                // of those that stay, the ones that a worker judges anew
+	Guessed                       int                // letters whose verdict rests on a guessed key
+	Paused                        []letters.Consumer // consumers that would be sent letters, but for that
 	CanForce, CanNewKey           bool
 	Unattended                    []string           // consumers that would be sent letters, and have no worker
 	Pushed                        []letters.Consumer // or need none
@@ -99,13 +101,16 @@ func (c *Handler) preview(v *visit) error {
 		if err := c.show(&page.Shown, p.Letter.ID, p.Permit); err != nil {
 			return err
 		}
-		page.add(p)
+		recorded, _ := roll.Consumer(p.Letter.Key.Consumer)
+		page.add(p, !recorded.Pause.At.IsZero())
 		if p.Sends {
 			sentTo[p.Letter.Key.Consumer] = true
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(sentTo)) {
-		if recorded, _ := roll.Consumer(name); recorded.Pushed() {
+		if recorded, _ := roll.Consumer(name); !recorded.Pause.At.IsZero() {
+			page.Paused = append(page.Paused, recorded)
+		} else if recorded.Pushed() {
 			page.Pushed = append(page.Pushed, recorded)
 		} else if len(workers[name]) == 0 {
 			page.Unattended = append(page.Unattended, name)
@@ -116,7 +121,7 @@ func (c *Handler) preview(v *visit) error {
 	return c.render(v, http.StatusOK, "preview", page)
 }
 
-func (page *previewPage) add(p deadletter.Preview) {
+func (page *previewPage) add(p deadletter.Preview, paused bool) {
 	list := &page.Notable
 	if p.Verdict == deadletter.VerdictWillRun && p.Sends {
 		list = &page.Plain
@@ -125,8 +130,15 @@ func (page *previewPage) add(p deadletter.Preview) {
 		*list = append(*list, p)
 	}
 	page.Letters++
-	page.Verdicts.add(verdictOf(p))
+	page.Verdicts.add(verdictOf(p), 1)
 	switch {
+	case p.Sends && paused:
+		page.Stays++
+	case p.Referred && p.Verdict == deadletter.VerdictAlreadyProcessed:
+		page.Closes++
+	case p.Referred:
+		page.Stays++
+		page.Referred++
 	case p.Sends:
 		page.Sends++
 	case p.Permit != 0:
@@ -134,54 +146,10 @@ func (page *previewPage) add(p deadletter.Preview) {
 	default:
 		page.Stays++
 	}
-	if !p.Letter.KeyConfirmed {
+	if !p.Letter.KeyConfirmed && p.Letter.Key.ID != "" {
 		page.Guessed++
 	}
 	page.CanForce = page.CanForce || p.Verdict == deadletter.VerdictUnverifiable && p.Reason != deadletter.ReasonLeaseLapsed &&
 		p.Reason != deadletter.ReasonStepHeld
 	page.CanNewKey = page.CanNewKey || p.Verdict == deadletter.VerdictConflict || p.Reason == deadletter.ReasonNoKey
-}
-
-type discardPage struct {
-	Selection query
-	Count     int
-	Letters   []deadletter.Letter // the first of them
-	Shown     shown
-}
-
-func (c *Handler) askDiscard(v *visit) error {
-	page := discardPage{Selection: query(v.URL.Query())}
-	selection, err := page.Selection.selection()
-	if err != nil {
-		return err
-	}
-	for l, err := range v.client.List(v.Context(), selection.WithoutWaiting()) {
-		if err != nil {
-			return err
-		}
-		if page.Count++; page.Count <= pageSize {
-			page.Letters = append(page.Letters, l)
-		}
-		if err := c.show(&page.Shown, l.ID, 0); err != nil {
-			return err
-		}
-	}
-	return c.render(v, http.StatusOK, "discard", page)
-}
-
-func (c *Handler) discard(v *visit) error {
-	confirmed, err := v.confirmed()
-	if err != nil {
-		return err
-	}
-	selection := deadletter.Selection{IDs: slices.Collect(maps.Keys(confirmed))}
-	discarded, err := v.client.Discard(v.Context(), selection, v.PostForm.Get("reason"))
-	if err != nil {
-		return fmt.Errorf("after discarding %s: %w", plural(discarded, "letter"), err)
-	}
-	done := message{"Discarded " + plural(discarded, "letter"), "A discarded letter stays on record for 30 days, among the closed ones."}
-	if passed := len(confirmed) - discarded; passed > 0 {
-		done.Text = "It passed over " + plural(passed, "letter") + " that had closed meanwhile, or that a worker is replaying."
-	}
-	return c.render(v, http.StatusOK, "message", done)
 }

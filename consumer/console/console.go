@@ -39,14 +39,14 @@ type Config struct {
 // Handler serves the console under any path. Give it to an [http.ServeMux] with a
 // pattern that ends in a slash. In another router, wrap it in [http.StripPrefix].
 type Handler struct {
-	config   Config
-	user     func(*http.Request) string
-	store    consumer.LetterStore
-	reports  letters.Reports
-	letters  letters.Reader
-	mux      http.ServeMux
-	replays  replays
-	maxShown int // in bytes
+	config     Config
+	user       func(*http.Request) string
+	store      consumer.LetterStore
+	reports    letters.Reports
+	letters    letters.Reader
+	mux        http.ServeMux
+	operations operations
+	maxShown   int // in bytes
 }
 
 // New makes no call to the store. user returns who has signed in, for letters' history,

@@ -2,11 +2,13 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -22,18 +24,26 @@ var errPayloadTooLarge = refuse(http.StatusRequestEntityTooLarge, "The payload i
 
 type editPage struct {
 	ID      int64
-	Typed   bool // the payload would come back from a text area as it went in
-	Text    string
 	Base    string
+	Keyless bool
+
+	// Typed is true if there is a text area, whose lines stand for ones that end in CRLF or else in LF.
+	Typed, CRLF bool
+	Text        string
+	Verbatim    bool
+
 	Problem string
+	Upload  bool // the problem is with a file
 }
 
-func newEditPage(l deadletter.Letter) editPage {
-	page := editPage{ID: l.ID, Base: fmt.Sprintf("%x", sha256.Sum256(current(l)))}
-	if _, page.Typed = lineEnd(current(l)); page.Typed {
-		page.Text = string(current(l))
+func baseOf(l deadletter.Letter) string { return fmt.Sprintf("%x", sha256.Sum256(current(l))) }
+
+// offer puts a payload in the text area, if it would come back as it went in.
+func (page *editPage) offer(payload []byte) {
+	end, typed := lineEnd(payload)
+	if page.Typed, page.CRLF = typed, end == "\r\n"; typed {
+		page.Text = string(payload)
 	}
-	return page
 }
 
 // lineEnd returns how all of a payload's lines end. A browser sends every line end
@@ -47,75 +57,96 @@ func lineEnd(payload []byte) (end string, typed bool) {
 		!strings.ContainsFunc(strings.ReplaceAll(string(payload), end, "\t"), func(r rune) bool { return unicode.IsControl(r) && r != '\t' })
 }
 
-func (v *visit) parkedLetter() (deadletter.Letter, error) {
-	l, err := v.letter()
-	if err == nil && (l.State == deadletter.StateMarked || l.State == deadletter.StateClosed) {
-		err = refuse(http.StatusConflict, "Letter %d is %s; only a parked letter can be edited.", l.ID, l.State)
+func checkEditable(l deadletter.Letter) error {
+	if l.State == deadletter.StateMarked || l.State == deadletter.StateClosed {
+		return refuse(http.StatusConflict, "Letter %d is %s; only a parked letter can be edited.", l.ID, l.State)
 	}
-	return l, err
+	return nil
 }
 
 func (c *Handler) editor(v *visit) error {
-	l, err := v.parkedLetter()
-	if err != nil {
+	l, err := v.letter()
+	if err = cmp.Or(err, checkEditable(l)); err != nil {
 		return err
 	}
-	return c.render(v, http.StatusOK, "edit", newEditPage(l))
+	page := editPage{ID: l.ID, Base: baseOf(l), Keyless: l.Key.ID == ""}
+	if err := letters.CheckJSON(current(l)); err != nil && letters.MeantAsJSON(current(l)) {
+		page.Problem = fmt.Sprintf("This payload is not valid JSON: %v.", err)
+	}
+	page.offer(current(l))
+	return c.render(v, http.StatusOK, "edit", page)
 }
 
+// edit answers any failure with the form, holding what was sent. A browser forgets the file
+// that was chosen, so the form has that file's text or asks for it again: never the text
+// that the file was to replace.
 func (c *Handler) edit(v *visit) error {
-	l, err := v.parkedLetter()
-	if err != nil {
-		return err
+	page := editPage{Base: v.PostForm.Get("base"), Verbatim: v.PostForm.Has("verbatim")}
+	var err error
+	if page.ID, err = strconv.ParseInt(v.PathValue("id"), 10, 64); err != nil {
+		return deadletter.ErrNotFound
 	}
-	payload, err := v.newPayload(l)
-	if refused, ok := errors.AsType[refusalError](err); ok {
-		page := newEditPage(l)
-		if page.Problem = refused.text; v.PostForm.Has("text") {
-			page.Text = v.PostForm.Get("text")
-		}
-		return c.render(v, refused.status, "edit", page)
+	payload, err := v.submitted(&page)
+	if err == nil {
+		err = v.save(&page, payload)
 	}
-	if err == nil && !bytes.Equal(payload, current(l)) {
-		err = v.client.Edit(v.Context(), l.ID, payload)
+	if err == nil {
+		return v.redirect("/letters/" + decimal(page.ID))
 	}
-	if err != nil {
-		return err
-	}
-	return v.redirect(pathOf(l))
-}
 
-func (v *visit) newPayload(l deadletter.Letter) ([]byte, error) {
-	if v.PostForm.Get("base") != newEditPage(l).Base {
-		return nil, refuse(http.StatusConflict, "Someone has changed this payload since you opened it. Saving again replaces their change.")
-	}
-	payload, err := v.submittedPayload(current(l))
+	refused, ok := errors.AsType[refusalError](err)
 	switch {
-	case err != nil:
-		return nil, err
-	case len(payload) > letters.MaxEditSize:
-		return nil, errPayloadTooLarge
-	case v.PostForm.Has("verbatim") || bytes.Equal(payload, current(l)):
-		return payload, nil
+	case ok:
+	case errors.Is(err, deadletter.ErrNotFound):
+		refused = refusalError{http.StatusNotFound, "Not saved: the letter no longer exists."}
+	case errors.Is(err, deadletter.ErrNotParked):
+		refused = refusalError{http.StatusConflict, "Not saved: a worker or another person has just taken the letter up."}
+	default:
+		c.config.Logger.ErrorContext(v.Context(), "a page of the console failed", "page", v.Pattern, "error", err)
+		refused = refusalError{http.StatusServiceUnavailable, "The store has not confirmed the edit. It is safe to save again."}
 	}
-	if payload, err = letters.CheckEdit(l.Payload, payload); err != nil {
-		return nil, badInput("Not saved: %v. Correct it, or tick “Save unchecked”.", err)
-	}
-	return payload, nil
+	page.Problem = refused.text
+	return c.render(v, refused.status, "edit", page)
 }
 
-func (v *visit) submittedPayload(old []byte) ([]byte, error) {
-	if v.MultipartForm != nil && len(v.MultipartForm.File["file"]) > 0 {
+// submitted returns the new payload, and puts it on the page.
+func (v *visit) submitted(page *editPage) ([]byte, error) {
+	if page.Upload = v.MultipartForm != nil && len(v.MultipartForm.File["file"]) > 0; page.Upload {
 		file, err := v.MultipartForm.File["file"][0].Open()
 		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
-		return io.ReadAll(file)
+		payload, err := io.ReadAll(file)
+		page.offer(payload)
+		return payload, err
 	}
-	end, typed := lineEnd(old)
+	end, typed := map[string]string{"lf": "\n", "crlf": "\r\n"}[v.PostForm.Get("ends")]
 	if !typed || !v.PostForm.Has("text") {
 		return nil, badInput("Choose a file that holds the new payload.")
 	}
-	return []byte(strings.NewReplacer("\r\n", end, "\n", end).Replace(v.PostForm.Get("text"))), nil
+	page.Typed, page.CRLF, page.Text = true, end == "\r\n", v.PostForm.Get("text")
+	return []byte(strings.NewReplacer("\r\n", end, "\n", end).Replace(page.Text)), nil
+}
+
+func (v *visit) save(page *editPage, payload []byte) error {
+	l, err := v.letter()
+	if err = cmp.Or(err, checkEditable(l)); err != nil {
+		return err
+	}
+	seen := page.Base
+	page.Base, page.Keyless = baseOf(l), l.Key.ID == ""
+	switch {
+	case bytes.Equal(payload, current(l)):
+		return nil
+	case seen != page.Base:
+		return refuse(http.StatusConflict, "Someone has changed this payload since you opened it. Saving again replaces their change.")
+	case len(payload) > letters.MaxEditSize:
+		return errPayloadTooLarge
+	case !page.Verbatim:
+		if payload, err = letters.CheckEdit(l.Payload, payload); err != nil {
+			return badInput("Not saved: %v. Correct it, or tick “Save unchecked”.", err)
+		}
+	}
+	return v.client.Edit(v.Context(), l.ID, payload)
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ func (v *visit) parse(maxShown int) error {
 	limit, uploads := int64(maxFormSize), v.Pattern == "POST /letters/{id}/edit"
 	if uploads {
 		limit += letters.MaxEditSize
-	} else if v.Pattern == "POST /discard" || v.Pattern == "POST /replays/{id}" {
+	} else if v.Pattern == "POST /discard" || v.Pattern == "POST /done" || v.Pattern == "POST /replays/{id}" {
 		limit += int64(maxShown)
 	}
 	v.Form = nil // a middleware may have parsed the query, and dropped the error
@@ -117,7 +118,9 @@ func (q query) selection() (s deadletter.Selection, err error) {
 		return s, badInput("No letters are selected. Go back and tick some, or act on all that match.")
 	}
 	if state := q.Get("state"); state != "" {
-		s.States = []deadletter.State{deadletter.State(state)}
+		if s.States = []deadletter.State{deadletter.State(state)}; !slices.Contains(q.States(), s.States[0]) {
+			return s, badInput("The state is %q; it must be parked, retrying, waiting or marked.", letters.Clip(state, 40))
+		}
 	}
 	for _, text := range q["id"] {
 		id, err := positive("letter's ID", text)
@@ -128,7 +131,7 @@ func (q query) selection() (s deadletter.Selection, err error) {
 	}
 	if entry := q.Get("metadata"); entry != "" {
 		name, value, _ := strings.Cut(entry, "=")
-		if name = strings.TrimSpace(name); name == "" || value == "" {
+		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); name == "" || value == "" {
 			return s, badInput("Write the metadata as name=value, with neither empty.")
 		}
 		s.Metadata = map[string]string{name: value}

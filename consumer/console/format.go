@@ -19,18 +19,18 @@ const day = 24 * time.Hour
 // functions are for the templates. None returns markup, so html/template escapes
 // all that a page shows.
 var functions = template.FuncMap{
-	"text":    letters.VisibleLines,
-	"line":    oneLine,
-	"number":  number[int],
-	"total":   number[int64],
-	"plural":  plural,
-	"roughly": roughly,
-	"stamp":   stamp,
-	"age":     func(t time.Time) string { return span(time.Since(t)) },
-	"span":    span,
-	"state":   stateOf,
-	"verdict": verdictOf,
-	"outcome": outcomeOf,
+	"text":      letters.VisibleLines,
+	"line":      oneLine,
+	"number":    number[int],
+	"total":     number[int64],
+	"plural":    plural,
+	"roughly":   roughly,
+	"stamp":     stamp,
+	"age":       func(t time.Time) string { return span(time.Since(t)) },
+	"span":      span,
+	"state":     stateOf,
+	"verdict":   verdictOf,
+	"keyUnread": keyUnread,
 }
 
 // oneLine is text for a cell of a table.
@@ -71,6 +71,9 @@ var meanings = map[string]struct{ tone, advice string }{
 	"retrying":          {"info", "It is tried again by itself."},
 	"waiting":           {"info", "It runs by itself, once the earlier letters of its ordering key have closed."},
 	"done-by-hand":      {"good", "Someone did its work. Its key is stored, so a resend is not applied."},
+	"discarded":         {"", "Someone closed it without running it."},
+	"edited":            {"info", "Its payload has been edited. A replay has a worker look for a key in it, and run it if that is safe."},
+	"key-guessed":       {"warn", "Its key is a guess, so it was not stored. If that is the key that its consumer would give it, close it again and trust the key."},
 	"marked":            {"info", "A replay has asked a worker to run it."},
 	"will-run":          {"good", "Its key has not been processed, so it is safe to run."},
 	"replayed":          {"good", "A worker applied it."},
@@ -116,6 +119,9 @@ func verdictOf(p deadletter.Preview) badge {
 	if p.HeldBackBy != 0 {
 		return newBadge(string(deadletter.OutcomeHeldBack), "")
 	}
+	if keyUnread(p.Letter) {
+		return newBadge(string(p.Verdict), "edited")
+	}
 	verdict := newBadge(string(p.Verdict), p.Reason)
 	if p.FollowUps {
 		verdict.Detail = "follow-ups"
@@ -124,12 +130,10 @@ func verdictOf(p deadletter.Preview) badge {
 	return verdict
 }
 
-func outcomeOf(r deadletter.Result) badge {
-	outcome := newBadge(string(r.Outcome), r.Reason)
-	if r.Outcome == deadletter.OutcomeAlreadyProcessed {
-		outcome.Advice = "Its event had been applied, so it was closed without running."
-	}
-	return outcome
+// keyUnread reports whether a letter without a key may have been given one by an edit.
+// Only its consumer's own rule can tell.
+func keyUnread(l deadletter.Letter) bool {
+	return l.Key.ID == "" && l.Edited && l.State != deadletter.StateClosed && l.Outcome != deadletter.OutcomeUnverifiable
 }
 
 // tally counts letters by verdict or outcome, the commonest first.
@@ -140,11 +144,11 @@ type count struct {
 	Letters int
 }
 
-func (t *tally) add(b badge) {
+func (t *tally) add(b badge, n int) {
 	i := slices.IndexFunc(*t, func(c count) bool { return c.Badge == b })
 	if i < 0 {
 		i, *t = len(*t), append(*t, count{Badge: b})
 	}
-	(*t)[i].Letters++
+	(*t)[i].Letters += n
 	slices.SortStableFunc(*t, func(a, b count) int { return cmp.Compare(b.Letters, a.Letters) })
 }

@@ -4,77 +4,23 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/stored"
 )
-
-type listPage struct {
-	Filter    query
-	Consumers []string
-	Letters   []deadletter.Letter
-	AnyOpen   bool
-
-	First, Last    int64 // the places of the letters, from 1
-	Previous, Next string
-}
-
-func (c *Handler) list(v *visit) error {
-	page := listPage{Filter: query(v.URL.Query())}
-	n, err := positive("page", page.Filter.Get("page"))
-	if err != nil {
-		return err
-	}
-	n = min(max(n, 1), math.MaxInt32)
-	delete(page.Filter, "page")
-	delete(page.Filter, "id") // the form has no field to show it in
-	page.Filter["all"] = []string{"1"}
-	selection, err := page.Filter.selection()
-	if err != nil {
-		return err
-	}
-	selection.Closed = page.Filter.Get("closed") == "1"
-
-	page.First = (n-1)*pageSize + 1
-	for l, err := range v.client.List(v.Context(), selection) {
-		if err != nil {
-			return err
-		}
-		if len(page.Letters) == pageSize {
-			page.Next = page.Filter.URL("/letters", "all", "", "page", decimal(n+1))
-			break
-		}
-		if page.Last++; page.Last >= page.First {
-			page.Letters = append(page.Letters, l)
-			page.AnyOpen = page.AnyOpen || l.State != deadletter.StateClosed
-		}
-	}
-	if n > 1 {
-		// Letters may have closed since the page was linked to.
-		last := max((page.Last+pageSize-1)/pageSize, 1)
-		if n > last {
-			return v.redirect(page.Filter.URL("/letters", "all", "", "page", decimal(last)))
-		}
-		page.Previous = page.Filter.URL("/letters", "all", "", "page", decimal(n-1))
-	}
-
-	status, err := c.reports.Status(v.Context())
-	if err != nil {
-		return err
-	}
-	page.Consumers = namesOf(status.Consumers)
-	return c.render(v, http.StatusOK, "letters", page)
-}
 
 type letterPage struct {
 	deadletter.Letter
 	Preview   *deadletter.Preview // nil once the letter is closed
 	History   []deadletter.Entry
+	Steps     []stepView
 	Payloads  []payloadView
 	Selection query
 	Lookup    string
@@ -123,7 +69,38 @@ func (c *Handler) letter(v *visit) error {
 	if page.History, err = v.client.History(v.Context(), l.ID); err != nil {
 		return err
 	}
+	if l.Key.ID != "" {
+		runs, err := letters.Routed(c.store, c.config.Keys).Runs(v.Context(), l.Key)
+		if err != nil && !errors.Is(err, letters.ErrNoLookup) { // which the verdict tells of
+			return err
+		}
+		page.Steps = stepsOf(runs[l.Key])
+	}
 	return c.render(v, http.StatusOK, "letter", page)
+}
+
+// stepView is what the template "steps" lists.
+type stepView struct {
+	Name, Result string
+	At           time.Time
+	State        badge
+}
+
+var stepMeanings = map[string]badge{
+	stored.StepDone:    {Tone: "good", Advice: "It does not run again."},
+	stored.StepNotDone: {Tone: "info", Advice: "Someone found that it took no effect, so it runs again."},
+	stored.StepHeld:    {Tone: "warn", Advice: "It may have taken effect. Find out, and say so with oncemill keys settle."},
+	stored.StepOverdue: {Tone: "warn", Advice: "It may have taken effect, and its API may have forgotten the key."},
+	stored.StepUnknown: {Tone: "info", Advice: "It may have begun, and has no result yet."},
+}
+
+func stepsOf(run stored.Run) (steps []stepView) {
+	for _, step := range run.Listed() {
+		state := stepMeanings[run.StateOf(step)]
+		state.Name = run.StateOf(step)
+		steps = append(steps, stepView{step.Name, letters.Clip(string(step.Result), 1000), step.RecordedAt, state})
+	}
+	return steps
 }
 
 // download sends a payload byte for byte, as a file that no browser will render.

@@ -43,14 +43,14 @@ func TestARateHoldsLettersBackUntilTheReplayIsStopped(t *testing.T) {
 		f.park("boom", events("e", 3)...)
 		f.worker(f.apply)
 		watching := f.form("/preview?all=1").confirm("rate", "0.001")
-		require.Equal(t, "1", watching.header.Get("Refresh"))
+		require.Contains(t, watching.header.Get("Content-Security-Policy"), "; script-src 'nonce-"+watching.all(`<script defer nonce="(\w+)"`)[0]+"'")
 		require.Contains(t, f.until(watching.path, "1 replayed"), "Replay running")
 
 		f.form(watching.path).confirm()
 		text := f.until(watching.path, "Replay stopped")
 		require.Contains(t, text, "Stopped by operator")
 		require.NotContains(t, text, "canceled")
-		require.Empty(t, f.get(watching.path).header.Get("Refresh"))
+		require.NotContains(t, f.get(watching.path).header.Get("Content-Security-Policy"), "script")
 		require.Equal(t, []string{"e-1"}, f.ledger())
 	})
 }
@@ -129,7 +129,7 @@ func TestRunningReplaysAreBoundedAndEndWithTheConsole(t *testing.T) {
 	})
 }
 
-func TestOnlyTheLastReplaysAreRemembered(t *testing.T) {
+func TestOnlyTheLastReplaysAreListed(t *testing.T) {
 	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
 		var paths []string
 		for id := "A"; len(id) <= 51; id += "A" {

@@ -15,6 +15,9 @@ import (
 // 30 days.
 var ErrNotFound = errors.New("deadletter: no such letter")
 
+// ErrNotParked means that a letter cannot be edited, since it is closed or with a worker.
+var ErrNotParked = errors.New("only a parked letter can be edited")
+
 var errNoActor = errors.New("deadletter: Config.Actor is required for a change, which is recorded with who made it")
 
 // Config configures a [Client]. The zero value can read and import.
@@ -113,5 +116,5 @@ func (c *Client) Edit(ctx context.Context, id int64, payload []byte) error {
 	if l.State != StateMarked && l.State != StateClosed {
 		l.State = "still with a worker"
 	}
-	return fmt.Errorf("deadletter: letter %d is %s; only a parked letter can be edited", id, l.State)
+	return fmt.Errorf("deadletter: letter %d is %s; %w", id, l.State, ErrNotParked)
 }

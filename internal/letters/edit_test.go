@@ -21,3 +21,21 @@ func TestAnEditOfJSONObeysAByteOrderMark(t *testing.T) {
 		require.ErrorContains(t, err, "the new one is not")
 	}
 }
+
+func TestACheckNamesThePlaceOfAMistake(t *testing.T) {
+	for _, c := range []struct{ original, edited, want string }{
+		{`{"a": 1,}`, "{\r\n\"é\": 1,}", "line 2, column 8, invalid character '}'"},
+		{`{a: 1}`, `a`, "line 1, column 1"},
+		{"\ufeff[1, 2", "[1,\n2\n\n", "ends too early, at line 2, column 2"},
+		{"cents=1", `{"cents": “1”}`, "line 1, column 11, invalid character '“'"},
+		{`{}`, `{"a": "b`, "ends too early, at line 1, column 9"},
+		{`{}`, "{\"name\": \"Zo\xeb\"}", "line 1, column 13, a byte is not UTF-8"},
+	} {
+		_, err := CheckEdit([]byte(c.original), []byte(c.edited))
+		require.ErrorContains(t, err, c.want)
+	}
+	for _, text := range []string{"[INFO] paid", "[2026-03-01] paid", "[17] paid", "{name} has paid", "\n{\x08\x01"} {
+		_, err := CheckEdit([]byte(text), []byte(text+"."))
+		require.NoError(t, err, "%q is not meant as JSON", text)
+	}
+}

@@ -31,7 +31,7 @@ payload, or is - for standard input. The key stays, and the original is kept.`,
 			return a.edit(ctx, ids[0], args[1], verbatim)
 		}),
 	}
-	cmd.Flags().BoolVar(&verbatim, "verbatim", false, "store the bytes unchecked, even if they are none, or are not JSON as the original was")
+	cmd.Flags().BoolVar(&verbatim, "verbatim", false, "store the bytes unchecked, even if they are none, or are malformed JSON")
 	return cmd
 }
 

@@ -174,6 +174,7 @@ type forecast struct {
 	verdicts map[string]int
 
 	sends, closes int
+	referred      int // that stay open unless a worker finds them safe
 	guessed       int // sent for a worker to judge, since the verdict rests on a guessed key
 
 	pauses  map[string]deadletter.Pause
@@ -195,6 +196,10 @@ func (f *forecast) add(p deadletter.Preview) {
 	switch _, paused := f.pauses[p.Letter.Key.Consumer]; {
 	case p.Sends && paused:
 		f.stalled[p.Letter.Key.Consumer]++
+	case p.Referred && p.Verdict == deadletter.VerdictAlreadyProcessed:
+		f.closes++
+	case p.Referred:
+		f.referred++
 	case p.Sends:
 		f.sends++
 	case p.Permit != 0:
@@ -208,7 +213,12 @@ func (f *forecast) add(p deadletter.Preview) {
 func (f *forecast) print(printf func(string, ...any), config deadletter.ReplayConfig) {
 	printf("Verdicts on %s:", plural(f.letters, "letter"))
 	printCounts(printf, f.verdicts)
-	printf("A replay sends %d, closes %d and leaves %d open.", f.sends, f.closes, f.letters-f.sends-f.closes)
+	if open := f.letters - f.sends - f.closes; f.referred == 0 {
+		printf("A replay sends %d, closes %d and leaves %d open.", f.sends, f.closes, open)
+	} else {
+		printf("A replay sends %d, closes %d and leaves up to %d open. A worker judges %d of those anew, and runs any that it finds safe.",
+			f.sends, f.closes, open, f.referred)
+	}
 	for _, consumer := range slices.Sorted(maps.Keys(f.stalled)) {
 		printf("It cannot send %s until consumer %q is resumed, which was %v", plural(f.stalled[consumer], "letter"), consumer, f.pauses[consumer])
 	}

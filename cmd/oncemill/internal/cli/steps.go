@@ -23,28 +23,10 @@ type stepJSON struct {
 }
 
 func stepsJSON(run stored.Run) (steps []stepJSON) {
-	for _, step := range run.Steps {
-		steps = append(steps, stepJSON{step.Name, stepState(run, step), step.RecordedAt, step.Result})
-	}
-	if run.Died {
-		steps = append(steps, stepJSON{State: stepState(run, stored.Step{Overdue: run.Overdue}), At: run.BeganAt})
+	for _, step := range run.Listed() {
+		steps = append(steps, stepJSON{step.Name, run.StateOf(step), step.RecordedAt, step.Result})
 	}
 	return steps
-}
-
-func stepState(run stored.Run, step stored.Step) string {
-	switch {
-	case step.Done:
-		return "done"
-	case step.Settled:
-		return "not-done"
-	case step.Hold && !run.Running:
-		return "held"
-	case step.Overdue && !step.Hold:
-		return "overdue"
-	default:
-		return "unknown"
-	}
 }
 
 func (a *app) printSteps(steps []stepJSON) {
@@ -107,7 +89,7 @@ func (h heldSteps) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key
 func (h heldSteps) Settle(ctx context.Context, key dedup.Key, as dedup.Settlement) (settled bool, err error) {
 	run, err := runOf(ctx, h, key)
 	for _, step := range run.Steps {
-		if err != nil || stepState(run, step) != "held" {
+		if err != nil || run.StateOf(step) != stored.StepHeld {
 			continue
 		}
 		if as.Done {

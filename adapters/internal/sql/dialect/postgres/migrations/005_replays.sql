@@ -7,6 +7,7 @@ ALTER TABLE {dead_letters}
     ADD COLUMN max_failures bigint NOT NULL DEFAULT 0;
 
 CREATE INDEX dead_letters_due ON {dead_letters} (consumer, sent_at, letter) WHERE state = 'marked';
+CREATE INDEX dead_letters_event ON {dead_letters} (id, letter);
 
 -- Replays and other changes to many letters, as the console that runs each reports them.
 CREATE TABLE {operations} (

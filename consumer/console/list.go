@@ -1,0 +1,174 @@
+package console
+
+import (
+	"errors"
+	"math"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/internal/letters"
+)
+
+// maxCounted is how far past its page a list counts, since that takes reading each letter.
+const maxCounted = 10_000
+
+// listing is what the pages of letters and of causes share.
+type listing struct {
+	Path      string
+	Filter    query
+	Consumers []string
+	Problem   string // with the filter
+
+	number             int // of the page, from 1
+	First, Last, Total int // the first two are places, from 1
+	Previous, Next     string
+}
+
+// listing reads the filter. If that is bad, it sets Problem, so that the form comes back as it was typed.
+func (c *Handler) listing(v *visit) (l listing, selection deadletter.Selection, err error) {
+	l = listing{Path: v.URL.Path, Filter: query{"all": {"1"}}}
+	status, err := c.reports.Status(v.Context())
+	if err != nil {
+		return l, selection, err
+	}
+	l.Consumers = namesOf(status.Consumers)
+
+	for _, name := range append([]string{"closed"}, filters...) {
+		for _, value := range v.URL.Query()[name] {
+			if name != "consumer" || !slices.Contains(l.Consumers, value) { // a name may end in a space
+				value = strings.TrimSpace(value)
+			}
+			l.Filter[name] = append(l.Filter[name], value)
+		}
+	}
+	n, pageErr := positive("page", v.Form.Get("page"))
+	l.number = int(min(max(n, 1), math.MaxInt32/(2*pageSize)))
+	l.First = (l.number-1)*pageSize + 1
+	if selection, err = l.Filter.selection(); err != nil || pageErr != nil {
+		l.Problem = errors.Join(err, pageErr).Error()
+	}
+	selection.Closed = l.Filter.Get("closed") == "1"
+	return l, selection, nil
+}
+
+func (l listing) pageURL(n int, pairs ...string) string {
+	return l.Filter.URL(l.Path, append([]string{"all", "", "page", decimal(int64(n))}, pairs...)...)
+}
+
+// turn sets the places and the links from Total. Letters may have closed since the page was
+// linked to, and it then returns the address of the last page.
+func (l *listing) turn() (elsewhere string) {
+	last := max((l.Total+pageSize-1)/pageSize, 1)
+	if l.number > last {
+		return l.pageURL(last)
+	}
+	if l.Last = min(l.number*pageSize, l.Total); l.number > 1 {
+		l.Previous = l.pageURL(l.number - 1)
+	}
+	if l.number < last {
+		l.Next = l.pageURL(l.number + 1)
+	}
+	return ""
+}
+
+type listPage struct {
+	listing
+	Letters []deadletter.Letter
+	AnyOpen bool
+	More    bool // than Total
+
+	Ticked bool   // each box starts so
+	Toggle string // the same page with the opposite
+	From   string // this page, for a way back
+}
+
+func (c *Handler) list(v *visit) error {
+	l, selection, err := c.listing(v)
+	if err != nil {
+		return err
+	}
+	page := listPage{listing: l, Ticked: v.Form.Get("ticked") == "1"}
+	if page.Problem != "" {
+		return c.render(v, http.StatusBadRequest, "letters", page)
+	}
+	for l, err := range v.client.List(v.Context(), selection) {
+		if err != nil {
+			return err
+		}
+		if page.More = page.Total == page.First-1+maxCounted; page.More {
+			break
+		}
+		if page.Total++; page.Total >= page.First && len(page.Letters) < pageSize {
+			page.Letters = append(page.Letters, l)
+			page.AnyOpen = page.AnyOpen || l.State != deadletter.StateClosed
+		}
+	}
+	if elsewhere := page.turn(); elsewhere != "" {
+		return v.redirect(elsewhere)
+	}
+	_, page.From, _ = strings.Cut(page.pageURL(page.number), "?")
+	if page.Toggle = page.pageURL(page.number, "ticked", "1"); page.Ticked {
+		page.Toggle = page.pageURL(page.number)
+	}
+	return c.render(v, http.StatusOK, "letters", page)
+}
+
+// List returns the address of the list on which the letters were chosen.
+func (q query) List() string {
+	if from, _ := url.ParseQuery(q.Get("from")); len(from) > 0 {
+		return query(from).URL("/letters")
+	}
+	return q.URL("/letters", "id", "", "all", "", "force", "", "new-key", "", "operation", "")
+}
+
+// Back is where Cancel leads: to that list, or to the page of the one letter.
+func (q query) Back() string {
+	if id, _ := positive("", q.Get("id")); id != 0 && len(q["id"]) == 1 && q.Get("from") == "" {
+		return "/letters/" + decimal(id)
+	}
+	return q.List()
+}
+
+type causesPage struct {
+	listing
+	Causes  []causeRow
+	Letters int
+}
+
+type causeRow struct {
+	deadletter.SummaryRow
+	URL string // of its letters
+}
+
+func (c *Handler) listCauses(v *visit) error {
+	l, selection, err := c.listing(v)
+	if err != nil {
+		return err
+	}
+	page := causesPage{listing: l}
+	if page.Problem != "" {
+		return c.render(v, http.StatusBadRequest, "causes", page)
+	}
+	all, err := v.client.Summary(v.Context(), selection)
+	if err != nil {
+		return err
+	}
+	page.Total = len(all)
+	if elsewhere := page.turn(); elsewhere != "" {
+		return v.redirect(elsewhere)
+	}
+	for _, group := range all {
+		page.Letters += group.Letters
+	}
+	for _, group := range all[page.First-1 : page.Last] {
+		row := causeRow{SummaryRow: group}
+		if group.Cause != letters.OtherCauses {
+			row.URL = page.Filter.URL("/letters", "all", "", "consumer", group.Consumer, "cause", group.Cause)
+		}
+		page.Causes = append(page.Causes, row)
+	}
+	return c.render(v, http.StatusOK, "causes", page)
+}
