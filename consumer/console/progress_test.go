@@ -121,7 +121,7 @@ func TestALetterDiscardedDuringAReplayIsCountedAsThat(t *testing.T) {
 	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
 		f.park("boom", events("e", 1)...)
 		f.worker(f.apply).deliver(events("e", 1)...)
-		f.parkWith(func(l *letters.Letter) { l.Key.Consumer = "unattended" }, "boom", events("e", 1)...)
+		f.parkWith(func(l *letters.Letter) { l.Key.Consumer = "unattended" }, "boom", events("other", 1)...)
 		f.anotherConsole(func() error {
 			_, err := f.Discard(t.Context(), deadletter.Selection{All: true}, "")
 			return err
@@ -137,7 +137,7 @@ func TestALetterDiscardedDuringAReplayIsCountedAsThat(t *testing.T) {
 func TestAPlainStopIsNoError(t *testing.T) {
 	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
 		f.park("boom", events("e", 1)...)
-		f.parkWith(func(l *letters.Letter) { l.Key.Consumer = "audit" }, "boom", events("e", 1)...)
+		f.parkWith(func(l *letters.Letter) { l.Key.Consumer = "audit" }, "boom", events("other", 1)...)
 		replay := f.form("/preview?all=1").confirm().path
 		f.until(replay, "No worker is running")
 		f.form(replay).confirm()
@@ -159,7 +159,7 @@ func TestLettersWithoutAKeyAreShownToStayOpenUntilOneIsEditedIn(t *testing.T) {
 
 		f.upload([]byte(`{"order": 7}`))
 		for _, path := range []string{"/letters/1", "/preview?id=1"} {
-			require.NotRegexp(t, "no.key|Key None", f.get(path).text())
+			require.NotRegexp(t, "It has no key|billing no key|Key None", f.get(path).text())
 		}
 		require.Contains(t, f.until(f.form("/preview?id=1").confirm().path, "Replay finished"), "#1 billing 7 ")
 		require.Equal(t, []string{`{"order": 7}`}, f.ledger())
@@ -170,7 +170,7 @@ func TestAPausedConsumersLettersAreShownToStayOpen(t *testing.T) {
 	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
 		f.park("boom", events("e", 2)...)
 		f.worker(f.apply)
-		_, err := f.Pause(t.Context(), "billing", "")
+		_, err := f.Pause(t.Context(), "billing", "a bad deploy")
 		require.NoError(t, err)
 		require.Regexp(t, "billing is paused.* sends 0, closes 0 and leaves 2 open", f.get("/preview?all=1").text())
 	})

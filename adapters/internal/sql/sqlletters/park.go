@@ -64,8 +64,9 @@ func (s *session) add(l *letters.Letter, waits bool) (id int64, isNew bool) {
 		s.Query(engine.Into(&id), `SELECT letter FROM {dead_letters} {by digest} WHERE digest = $1 AND {open}`, l.Digest)
 		if id != 0 {
 			if s.Exec(`UPDATE {dead_letters} {by PRIMARY} SET copies = copies + 1, attempts = CASE WHEN attempts > $2 THEN attempts ELSE $2 END,
-					last_error = CASE WHEN length({bytes $3}) > 0 THEN $3 ELSE last_error END
-				WHERE letter = $1 AND {open}`, id, l.Attempts, errorBytes(l.LastError)) > 0 {
+					last_error = CASE WHEN length({bytes $3}) > 0 THEN $3 ELSE last_error END,
+					cause = CASE WHEN length({bytes $3}) > 0 THEN $4 ELSE cause END
+				WHERE letter = $1 AND {open}`, id, l.Attempts, errorBytes(l.LastError), letters.CauseID(l.LastError)) > 0 {
 				return id, false
 			}
 			continue
@@ -74,16 +75,16 @@ func (s *session) add(l *letters.Letter, waits bool) (id int64, isNew bool) {
 			INSERT INTO {dead_letters} (
 				consumer, scope, id, key_confirmed, digest, source, uuid, uuid_changed, ordering_key, metadata,
 				payload, fingerprint, edited_payload, edited_fingerprint, size, attempts, first_error, last_error,
-				sent_known, sent_slack, sent_at, first_failed_at, parked_at, arrival, due_at, firm, waits, outcome)
+				sent_known, sent_slack, sent_at, first_failed_at, parked_at, arrival, due_at, firm, waits, outcome, cause)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
 				$19, $20, coalesce($21, {now}), coalesce($22, {now}), coalesce($23, {now}), $24, `+dueIn("$25")+`, $26, $27,
-				CASE WHEN $27 THEN 'held-back' ELSE '' END)`,
+				CASE WHEN $27 THEN 'held-back' ELSE '' END, $28)`,
 			engine.KeyArgs(l.Key, l.KeyConfirmed, l.Digest, []byte(l.Source), []byte(l.UUID), l.UUIDChanged,
 				orderingKeyBytes(l.OrderingKey), stored.EncodeMetadata(l.Metadata),
 				notNull(l.Payload), l.Fingerprint, l.EditedPayload, l.EditedFingerprint, len(l.Payload)+len(l.EditedPayload),
 				l.Attempts, errorBytes(l.FirstError), errorBytes(l.LastError),
 				l.SentKnown, l.SentSlack.Microseconds(), s.timeOrNull(l.SentAt), s.timeOrNull(l.FirstFailedAt), s.timeOrNull(l.ParkedAt), arrival,
-				micros(l.Retry), l.Retry.Firm, waits))
+				micros(l.Retry), l.Retry.Firm, waits, letters.CauseID(l.LastError)))
 		if id != 0 {
 			return id, true
 		}
