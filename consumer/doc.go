@@ -27,7 +27,8 @@
 // retention. With a dead-letter queue it is the longer of the two, or for FIFO queues their
 // sum. A queue whose attributes cannot be read counts for 14 days. On Pub/Sub it is the longer
 // of the subscription's and the topic's retention, or 31 days with a dead-letter topic or where
-// the subscription cannot be read.
+// the subscription cannot be read. The bare middleware has the same defaults, but does not ask
+// a RetentionReporter, and refuses a short Retention by failing each message.
 //
 // # Attempts
 //
@@ -140,7 +141,8 @@
 // Of two Workers with different names that start together, one is refused. A Worker stops if it
 // lost its queue while it was cut off from the store. The check needs a SQL store that both
 // consumers use, and oncemill's SQS or Pub/Sub subscriber: another subscriber's topic may be one
-// that many consumers share.
+// that many consumers share. A queue counts as left a minute after the last Worker read it, and
+// can then be retired.
 //
 // A bare router does not say who subscribes. There, a second Subscribe to one queue on one
 // subscriber fails. With two subscribers and two consumers, the middleware fails every message

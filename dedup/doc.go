@@ -49,8 +49,11 @@
 //     its hash.
 //
 // Among several spellings of a metadata name, the exact one wins, and then the first in byte
-// order. A payload may begin with a UTF-8 byte order mark. The answers of [FirstOf] share one
-// space, so order 17 and refund 17 would collide.
+// order. The answers of [FirstOf] share one space, so order 17 and refund 17 would collide.
+//
+// A payload may begin with a UTF-8 byte order mark. One that opens with "{" and names a
+// deduplication_id, but has a NaN, a trailing comma or several objects, is an error unless the
+// metadata has the ID.
 //
 // # Mismatches
 //

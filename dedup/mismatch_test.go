@@ -31,7 +31,7 @@ func orderEvent(payload string) *message.Message {
 	return newMessage("", payload, meta{"idempotency_key": "r1"})
 }
 
-// sameEvent is the recipe in docs/keys.md.
+// sameEvent is the recipe in the package comment.
 func sameEvent(msg *message.Message) (string, error) {
 	var event structpb.Struct
 	if err := proto.Unmarshal(msg.Payload, &event); err != nil {

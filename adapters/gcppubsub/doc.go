@@ -56,7 +56,9 @@
 // query continues from _oncemill_packed in _oncemill_packed.1, .2 and so on.
 //
 // If a handler sends its own message back, the new key is in the attribute _oncemill_back.
-// Only this package reads that, and only on the handler's subscription.
+// Only this package reads that, and only on the handler's subscription. If the consumer's own
+// Key function would still find the old key, Publish fails. It cannot check that for a push, or
+// without the permission pubsub.subscriptions.get, since the topic is then unknown.
 //
 // A message without a traceparent gets traceparent and tracestate from the
 // googclient_traceparent and googclient_tracestate that Google's clients send. The

@@ -5,10 +5,11 @@
 // Redis keeps what it has confirmed. A key that Redis loses looks new, so its function runs
 // again, even if the key was held or is still running.
 //
-// Each operation is one script on one key, which always goes to a primary. A redis.Ring is
-// refused, since it sends keys to another server when theirs is down. A call that takes over
-// 10 seconds fails with [dedup.ErrUnavailable]. go-redis heeds that limit only with
-// ContextTimeoutEnabled; otherwise its ReadTimeout and retries set the bound.
+// Each operation is one script on one key, which always goes to a primary. The client is a
+// *redis.Client or a *redis.ClusterClient. A redis.Ring is refused, since it sends keys to
+// another server when theirs is down. A call that takes over 10 seconds fails with
+// [dedup.ErrUnavailable]. go-redis heeds that limit only with ContextTimeoutEnabled;
+// otherwise its ReadTimeout and retries set the bound.
 //
 // # Servers that are refused
 //

@@ -17,7 +17,8 @@
 // name the same one. A [Config.Schema] has up to 40 characters. The store works with any
 // parseTime, loc, multiStatements, clientFoundRows, sql_mode, time zone and character set.
 // It refuses a server with binlog_format=STATEMENT, and heeds read_only even for a user who
-// could write in spite of it. IdleTimeout is rounded up to seconds.
+// could write in spite of it. It refuses tables of its own that are not InnoDB, even with
+// AllowDataLoss, since those cannot roll back. IdleTimeout is rounded up to seconds.
 //
 // InnoDB can roll a transaction back and go on, or commit one early. The store guards a
 // handler against both:

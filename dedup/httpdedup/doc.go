@@ -40,6 +40,10 @@
 // With [Config.Steps], a released key keeps its steps for the retry. Another request under
 // that key gets 422, unless Key is set without Compare.
 //
+// A message that the handler puts in the outbox gets a random deduplication_id, if it has no key
+// or has the request's. A client may use its key again once that has expired, and consumers must
+// not take the new request's event for the old one's.
+//
 // # Responses
 //
 // A replay has the handler's status, headers, body and trailers. Set-Cookie, hop-by-hop headers

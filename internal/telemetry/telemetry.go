@@ -1,5 +1,3 @@
-// Package telemetry reports on messages through the OpenTelemetry API. No key,
-// scope or error text ever becomes a metric's attribute.
 package telemetry
 
 import (

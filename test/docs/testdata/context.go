@@ -56,8 +56,7 @@ import (
 
 // What a name means on one page.
 //
-//page docs/choosing-a-store.md: client := redisClient
-//page docs/leases.md: var charge func(context.Context) (Receipt, error)
+//page docs/dead-letters-go.md: var client *deadletter.Client
 
 // What the libraries provide.
 var (

@@ -68,6 +68,9 @@
 // becomes a letter, or 15 days after its last failure. workers has a row for each running
 // worker and consumer.
 //
+// operations has the console's replays, discards and closings, with their outcomes. A row is
+// removed by the first operation that starts 30 days after it. Workers do not use it.
+//
 // # Consumers
 //
 // A Worker writes a row of consumers for each handler when it starts, and again every 30

@@ -71,6 +71,7 @@ func (a *app) closeSince(kept int) {
 func (a *app) rootCommand() *cobra.Command {
 	root := group("oncemill", "Inspect and replay dead letters, and look after oncemill's tables",
 		a.dlqCommand(), a.keysCommand(), a.consumersCommand(), a.migrateCommand(), a.statusCommand(), a.pruneCommand(), a.uiCommand())
+	root.AddCommand(helpTopics()...)
 	root.Example = `  export ONCEMILL_STORE=postgres://localhost/bank
   oncemill dlq summary --all
   oncemill dlq replay --consumer billing --dry-run

@@ -111,6 +111,12 @@ func TestEveryCommandHasExamplesThatParseAndIsInTheReference(t *testing.T) {
 
 	var visit func(*cobra.Command)
 	visit = func(cmd *cobra.Command) {
+		if cmd.IsAdditionalHelpTopicCommand() {
+			require.Contains(t, string(page), "`oncemill help "+cmd.Name()+"`")
+			_, text, _ := run(t, "", "help", cmd.Name())
+			require.Equal(t, strings.TrimSpace(cmd.Long), strings.TrimSpace(text))
+			return
+		}
 		require.Contains(t, cmd.Example, cmd.CommandPath())
 		require.Contains(t, string(page), cmd.CommandPath())
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
