@@ -113,6 +113,9 @@ func (b *batcher) Do(ctx context.Context, req dedup.Request, fn func(context.Con
 		select {
 		case o := <-m.orders:
 			if o.round == nil {
+				if !errors.Is(o.err, errPaused) && !errors.Is(o.err, errNoTime) {
+					b.batches.Meter().Count(req.Key, o.record, o.err)
+				}
 				return o.record, o.err
 			}
 			m.round, m.seat = o.round, o.seat

@@ -85,6 +85,8 @@ type memory struct {
 	operations []letters.Operation // the newest first
 
 	consumers map[string]letters.Consumer
+
+	counts counts // has a lock of its own
 }
 
 func (m *memory) ready(ctx context.Context) error {
@@ -120,6 +122,12 @@ func (k keptKey) record(duplicate bool) dedup.Record {
 
 // Do implements [dedup.Store]. It calls fn once at most.
 func (s *MemoryStore) Do(ctx context.Context, req dedup.Request, fn func(context.Context) (dedup.Result, error)) (dedup.Record, error) {
+	record, err := s.do(ctx, req, fn)
+	s.db.counts.Meter().Count(req.Key, record, err)
+	return record, err
+}
+
+func (s *MemoryStore) do(ctx context.Context, req dedup.Request, fn func(context.Context) (dedup.Result, error)) (dedup.Record, error) {
 	if err := cmp.Or(req.Key.Validate(), s.db.ready(ctx)); err != nil {
 		return dedup.Record{}, err
 	}

@@ -13,9 +13,11 @@ import (
 // batches implements [letters.Batcher], out of the public API.
 type batches struct{ *MemoryStore }
 
+func (s batches) Meter() *letters.Meter { return s.db.counts.Meter() }
+
 func (s batches) DoBatch(ctx context.Context, reqs []dedup.Request, fn letters.BatchFunc) ([]dedup.Record, error) {
 	if len(reqs) == 1 {
-		record, err := s.Do(ctx, reqs[0], func(ctx context.Context) (dedup.Result, error) { return dedup.Result{}, fn(ctx, []int{0}) })
+		record, err := s.do(ctx, reqs[0], func(ctx context.Context) (dedup.Result, error) { return dedup.Result{}, fn(ctx, []int{0}) })
 		return []dedup.Record{record}, err
 	}
 

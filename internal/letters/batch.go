@@ -17,6 +17,9 @@ type Batcher interface {
 	// A lone request waits for a copy as Do does. Several do not wait long: they fail with
 	// [dedup.ErrInProgress], or get the zero record for each key that is to be asked for alone.
 	DoBatch(ctx context.Context, reqs []dedup.Request, fn BatchFunc) ([]dedup.Record, error)
+
+	// Meter is for the caller to count in, since only that knows which key a failure is of.
+	Meter() *Meter
 }
 
 // LastingError is the failure of a batch that has left writes which no rollback undoes. No

@@ -3,10 +3,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -81,6 +83,35 @@ func handler(topic string, from subscriber, handle func(context.Context, event) 
 		h.MaxWaiting = 2
 	}
 	return h
+}
+
+// inBatches applies events in the order of their accounts, so that replicas do not deadlock. It names
+// half of those that fail, and leaves the others to be found.
+func (h *handlers) inBatches(handle func(context.Context, event) error) func(context.Context, []*message.Message) error {
+	return consumer.JSONBatch(func(_ context.Context, events []event, msgs []*message.Message) error {
+		if len(events) > 1 {
+			h.count(batched, 1)
+		}
+		order := make([]int, len(events))
+		for i := range order {
+			order[i] = i
+		}
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(events[a].Account, events[b].Account) })
+		for _, i := range order {
+			err := handle(msgs[i].Context(), events[i])
+			if err == nil {
+				continue
+			}
+			if len(events) > 1 {
+				h.count(batchFailed, 1)
+			}
+			if events[i].ID%2 == 0 {
+				return consumer.Blame(msgs[i], err)
+			}
+			return err
+		}
+		return nil
+	})
 }
 
 // exec runs a statement at once.

@@ -1,7 +1,5 @@
 //go:build unix
 
-// Command chaos runs oncemill through a seeded campaign of faults, and fails
-// unless the guarantee holds and both controls break it. See docs/reliability.md.
 package main
 
 import (

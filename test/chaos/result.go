@@ -16,7 +16,7 @@ import (
 )
 
 // constantFaults go on all the time, and are counted by the workers that meet them.
-var constantFaults = []counter{duplicated, reordered, erred, panicked}
+var constantFaults = []counter{duplicated, reordered, erred, panicked, batched, batchFailed}
 
 // letterStates must each be seen.
 var letterStates = []deadletter.State{deadletter.StateRetrying, deadletter.StateWaiting, deadletter.StateParked}

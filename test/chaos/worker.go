@@ -34,15 +34,17 @@ const (
 
 // What a worker counts.
 const (
-	deliveries counter = "deliveries"
-	duplicated counter = "SQS delivers a message twice"
-	reordered  counter = "SQS delivers out of order"
-	erred      counter = "a handler returns an error"
-	panicked   counter = "a handler panics"
-	tripped    counter = "a breaker trips"
-	paused     counter = "paused"
-	ready      counter = "ready"
-	trapped    counter = "trapped"
+	deliveries  counter = "deliveries"
+	duplicated  counter = "SQS delivers a message twice"
+	reordered   counter = "SQS delivers out of order"
+	erred       counter = "a handler returns an error"
+	panicked    counter = "a handler panics"
+	tripped     counter = "a breaker trips"
+	batched     counter = "events share a batch"
+	batchFailed counter = "a batch fails"
+	paused      counter = "paused"
+	ready       counter = "ready"
+	trapped     counter = "trapped"
 
 	// These are counted once everything is closed, against the worker's start.
 	extraGoroutines  counter = "goroutines"
@@ -134,7 +136,14 @@ func (j workerJob) serve(ctx context.Context, pool connection, brokers *clients,
 	})
 	for _, r := range routes {
 		from := [...]subscriber{fromSQS, fromSQS, fromPubSub}[r]
-		err = errors.Join(err, worker.Add(handler(r.topic(ledger), from, h.credit)), worker.Add(handler(r.topic(receipts), from, h.receive)))
+		for topic, handle := range map[string]func(context.Context, event) error{r.topic(ledger): h.credit, r.topic(receipts): h.receive} {
+			added := handler(topic, from, handle)
+			// Each seat, and each restart, has another route in batches. So they meet single messages and groups.
+			if j.Guard == oncemill && r == routes[j.Seed%uint64(len(routes))] {
+				added.Handle, added.HandleBatch = nil, h.inBatches(handle)
+			}
+			err = errors.Join(err, worker.Add(added))
+		}
 	}
 	if err != nil {
 		return err
