@@ -18,14 +18,14 @@ import (
 	"github.com/oncemill/oncemill/internal/testkit"
 )
 
-// backlog is a subscriber that keeps 512 events in flight, until it has sent them all.
-type backlog struct {
+// flood is a subscriber that keeps 512 events in flight, until it has sent them all.
+type flood struct {
 	left    atomic.Int64
 	senders sync.WaitGroup
 	started chan struct{}
 }
 
-func (s *backlog) Subscribe(ctx context.Context, _ string) (<-chan *message.Message, error) {
+func (s *flood) Subscribe(ctx context.Context, _ string) (<-chan *message.Message, error) {
 	out, payload := make(chan *message.Message), fmt.Appendf(nil, `{"account":7,"cents":500,"memo":%q}`, strings.Repeat("x", 165))
 	context.AfterFunc(ctx, func() { close(out) })
 	for range 512 {
@@ -42,23 +42,23 @@ func (s *backlog) Subscribe(ctx context.Context, _ string) (<-chan *message.Mess
 	return out, nil
 }
 
-func (*backlog) Close() error { return nil }
+func (*flood) Close() error { return nil }
 
 // BenchmarkMessage is the cost of a message whose handler does nothing, with that of its subscriber and
 // of the store in memory.
 func BenchmarkMessage(b *testing.B) {
 	nothing := func(*message.Message) error { return nil }
-	worker := func(h consumer.Handler) func(*testing.B, *backlog) {
-		return func(b *testing.B, from *backlog) {
+	worker := func(h consumer.Handler) func(*testing.B, *flood) {
+		return func(b *testing.B, from *flood) {
 			h.Subscriber = from
 			testkit.RunWorker(b, testkit.NewWorker(b, deduptest.NewMemoryStore(), consumer.Config{Concurrency: 512}, h))
 		}
 	}
 	for _, c := range []struct {
 		name  string
-		start func(*testing.B, *backlog)
+		start func(*testing.B, *flood)
 	}{
-		{"router", func(b *testing.B, from *backlog) {
+		{"router", func(b *testing.B, from *flood) {
 			router := message.NewDefaultRouter(watermill.NopLogger{})
 			router.AddConsumerHandler("billing", "orders", from, nothing).
 				AddMiddleware(must(dedup.Middleware(deduptest.NewMemoryStore(), dedup.Config{Consumer: "billing"})))
@@ -71,7 +71,7 @@ func BenchmarkMessage(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
-			from := &backlog{started: make(chan struct{})}
+			from := &flood{started: make(chan struct{})}
 			from.left.Store(int64(b.N))
 			c.start(b, from)
 			<-from.started
