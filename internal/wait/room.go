@@ -49,6 +49,9 @@ func (t *Tenant) Hold(ctx context.Context, amount int64) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if t.holdAtOnce(amount) {
+		return nil
+	}
 	r := t.room
 	req := &request{t, amount, make(chan struct{})}
 	r.change(func() { r.line = append(r.line, req) })
@@ -67,12 +70,27 @@ func (t *Tenant) Hold(ctx context.Context, amount int64) error {
 	return ctx.Err()
 }
 
+// holdAtOnce is Hold for an amount that fits, while nobody waits.
+func (t *Tenant) holdAtOnce(amount int64) bool {
+	r := t.room
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	amount = t.counted(amount)
+	fits := len(r.line) == 0 && r.fits(t.needs(amount))
+	if fits {
+		t.add(amount)
+	}
+	return fits
+}
+
 // LetGo undoes Hold.
 func (t *Tenant) LetGo(amount int64) {
 	t.room.change(func() { t.add(-t.counted(amount)) })
 }
 
 func (r *Room) own() int64 { return max(r.size/(ownPart*r.tenants), min(r.size/r.tenants, 1)) }
+
+func (r *Room) fits(need int64) bool { return r.common+need <= r.size-r.tenants*r.own() }
 
 func (t *Tenant) counted(amount int64) int64 {
 	return min(amount, t.room.size-(t.room.tenants-1)*t.room.own())
@@ -99,7 +117,7 @@ func (r *Room) change(change func()) {
 	shut := false
 	r.line = slices.DeleteFunc(r.line, func(req *request) bool {
 		amount := req.counted(req.amount)
-		if need := req.needs(amount); need > 0 && (shut || r.common+need > r.size-r.tenants*r.own()) {
+		if need := req.needs(amount); need > 0 && (shut || !r.fits(need)) {
 			shut = true
 			return false
 		}

@@ -70,8 +70,9 @@ func (w *Seat) await(ctx context.Context) (err error) {
 		return err
 	}
 	s := w.slots
-	w.start = make(chan struct{})
-	s.change(func() { s.setLine(w.consumer, append(s.lines[w.consumer], w)) })
+	if w.join() {
+		return nil
+	}
 	select {
 	case <-w.start:
 	case <-ctx.Done():
@@ -85,6 +86,25 @@ func (w *Seat) await(ctx context.Context) (err error) {
 		})
 	}
 	return err
+}
+
+// join reports true if w has got a slot without standing in line.
+func (w *Seat) join() bool {
+	s := w.slots
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.lines) == 0 && s.whole == nil && !w.alone {
+		s.table.Want(w.consumer, true)
+		if _, free := s.table.Next(); free {
+			w.slot, w.started = s.table.Take(w.consumer), true
+			s.running++
+			return true
+		}
+	}
+	w.start = make(chan struct{})
+	s.setLine(w.consumer, append(s.lines[w.consumer], w))
+	s.dispatch()
+	return false
 }
 
 // Free gives up the slot, unless it has been passed on.

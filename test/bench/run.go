@@ -97,7 +97,10 @@ func (o options) consume(ctx context.Context, bank bank, v variant, l load, even
 		return 0, err
 	}
 	serve := v.serveRouter
-	if v.worker {
+	switch {
+	case v.batch:
+		serve = v.serveBatches
+	case v.worker:
 		serve = v.serveWorker
 	}
 

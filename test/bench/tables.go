@@ -18,6 +18,7 @@ var (
 	groupQueued = variant{guard: oncemill, maxGroup: 64, entity: true, queue: true}
 	groupBlind  = variant{guard: oncemill, maxGroup: 64}
 	groupWorker = variant{guard: oncemill, maxGroup: 64, entity: true, queue: true, worker: true}
+	batches     = variant{guard: oncemill, entity: true, worker: true, batch: true}
 
 	distant = load{delay: time.Millisecond}
 	hot     = load{hot: true}
@@ -39,11 +40,13 @@ var throughputRows = []row{
 	{name: "Grouped", variant: grouped},
 	{name: "Grouped, Queue", variant: groupQueued},
 	{name: "Grouped, Queue, Worker", variant: groupWorker},
+	{name: "Batches, Worker", variant: batches},
 	{name: "1 ms: no deduplication", load: distant},
 	{name: "1 ms: default", variant: ungrouped, load: distant},
 	{name: "1 ms: default, Queue", variant: queued, load: distant},
 	{name: "1 ms: grouped", variant: grouped, load: distant},
 	{name: "1 ms: grouped, Queue", variant: groupQueued, load: distant},
+	{name: "1 ms: batches, Worker", variant: batches, load: distant},
 	{name: "Hot: grouped, Queue", variant: groupQueued, load: hot},
 	{name: "Hot: grouped, no Entity", variant: groupBlind, load: hot},
 	{name: "1% fail: grouped", variant: grouped, load: load{failing: true}},

@@ -25,6 +25,7 @@ type variant struct {
 	maxGroup int
 	entity   bool // set dedup.Config.Entity
 	queue    bool // the handler uses pgxstore.Queue
+	batch    bool // a batch handler with two set-based statements, on a Worker
 	worker   bool // a Worker with default settings in place of a bare router
 }
 
