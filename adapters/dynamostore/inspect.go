@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
 	"github.com/oncemill/oncemill/internal/wait"
 )
 
@@ -44,6 +45,15 @@ func (s *Store) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key]de
 		}
 	}
 	return found, nil
+}
+
+func (s *Store) unfinished(ctx context.Context, key dedup.Key) (letters.Lease, error) {
+	now := time.Now()
+	it, err := s.get(ctx, primaryKey(key))
+	if err != nil || it["lapses_at"] == nil {
+		return letters.Lease{}, s.unavailable(ctx, "looking for a lease", err)
+	}
+	return letters.Lease{BeganAt: it.processedAt(), Lapsed: it.number("lapses_at") <= now.UnixMilli()}, nil
 }
 
 // getBatch asks again for what DynamoDB leaves out, which must not pass for absent.

@@ -14,6 +14,7 @@ import (
 type (
 	locator = letters.Locator
 	marker  = letters.Marker
+	watcher = letters.Watcher
 )
 
 func (s *Store) locate(ctx context.Context, stamp bool) (letters.Place, error) {

@@ -36,6 +36,7 @@ type Config struct {
 type Store struct {
 	locator
 	marker
+	watcher
 	client *dynamodb.Client
 	table  *string
 	logger *slog.Logger
@@ -53,6 +54,7 @@ func New(client *dynamodb.Client, config Config) (*Store, error) {
 	}
 	s := &Store{client: client, table: aws.String(cmp.Or(config.Table, "oncemill")), logger: cmp.Or(config.Logger, slog.Default())}
 	s.locator, s.marker = letters.NewLocator(s.locate), letters.NewMarker(s.markPruned)
+	s.watcher = letters.NewWatcher(s.unfinished)
 	config.Lease.Logger = cmp.Or(config.Lease.Logger, s.logger)
 	var err error
 	if s.leased, err = dedup.Leased(leaser{s}, config.Lease); err != nil {

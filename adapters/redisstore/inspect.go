@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
 )
 
 // lookupBatch bounds a pipeline, and so the time for which others wait behind it.
@@ -41,6 +42,14 @@ func (s *Store) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key]de
 		}
 	}
 	return found, nil
+}
+
+func (s *Store) unfinished(ctx context.Context, key dedup.Key) (letters.Lease, error) {
+	state, record, err := readRecord(lookupScript.Run(ctx, s.client, []string{s.name(key)}))
+	if err != nil || state == stateDone || record.ProcessedAt.UnixMilli() == 0 {
+		return letters.Lease{}, unavailable(ctx, "looking for a lease", err)
+	}
+	return letters.Lease{BeganAt: record.ProcessedAt, Lapsed: state != stateRunning}, nil
 }
 
 // PrunedThrough implements [dedup.Inspector]. Redis does not say what has expired,

@@ -14,6 +14,7 @@ import (
 type (
 	locator = letters.Locator
 	marker  = letters.Marker
+	watcher = letters.Watcher
 )
 
 // stampScript returns the stamp. If there is none, its argument becomes that, unless it is empty.

@@ -51,6 +51,7 @@ type Config struct {
 type Store struct {
 	locator
 	marker
+	watcher
 	client redis.UniversalClient
 	prefix string
 	leased dedup.Store
@@ -82,6 +83,7 @@ func New(client redis.UniversalClient, config Config) (*Store, error) {
 		return nil, fmt.Errorf("redisstore: Prefix is %q; it must be 1 to 63 ASCII letters, digits, '_', '.', ':' or '-'", s.prefix)
 	}
 	s.locator, s.marker = letters.NewLocator(s.locate), letters.NewMarker(s.markPruned)
+	s.watcher = letters.NewWatcher(s.unfinished)
 	config.Lease.Logger = cmp.Or(config.Lease.Logger, config.Logger)
 	var err error
 	if s.leased, err = dedup.Leased(leaser{s}, config.Lease); err != nil {

@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
@@ -32,6 +33,10 @@ type Config struct {
 	// Keys is where verdicts and the look-up find keys, as in [deadletter.Config].
 	Keys dedup.Inspector
 
+	// StoreTimeout is how long a page waits for any one answer from a store. After that it is
+	// a 503, or says that keys in another store cannot be looked up. The default is 5 seconds.
+	StoreTimeout time.Duration
+
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -42,6 +47,7 @@ type Handler struct {
 	config     Config
 	user       func(*http.Request) string
 	store      consumer.LetterStore
+	router     *letters.Router
 	reports    letters.Reports
 	letters    letters.Reader
 	mux        http.ServeMux
@@ -55,10 +61,17 @@ func New(store consumer.LetterStore, user func(*http.Request) string, config Con
 	if store == nil || user == nil {
 		return nil, errors.New("console: a store, and a function that names the user of a request, are required")
 	}
+	if config.StoreTimeout < 0 {
+		return nil, fmt.Errorf("console: StoreTimeout is %v; it must not be negative", config.StoreTimeout)
+	}
+	config.StoreTimeout = cmp.Or(config.StoreTimeout, defaultStoreTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	config.Keys = letters.Routed(store, config.Keys) // one for all requests, so that it remembers what is out of reach
+	router := letters.Routed(store, config.Keys) // one for all requests, so that it remembers what is out of reach
+	if config.Keys = router; router.OnNoLookup == nil {
+		router.OnNoLookup = func(err error) { config.Logger.Warn("the console cannot reach some keys", "error", err) }
+	}
 	held := letters.Of(store)
-	c := &Handler{config: config, user: user, store: store, reports: held.Reports, letters: held.Letters, maxShown: maxShownSize}
+	c := &Handler{config: config, user: user, store: store, router: router, reports: held.Reports, letters: held.Letters, maxShown: maxShownSize}
 	c.addRoutes()
 	return c, nil
 }
@@ -96,7 +109,7 @@ func (c *Handler) page(handle func(*visit) error) http.HandlerFunc {
 			err = v.parse(c.maxShown)
 		}
 		if err == nil {
-			err = handle(v)
+			err = c.watched(v, handle)
 		}
 		if err != nil {
 			c.fail(v, err)
@@ -109,6 +122,8 @@ const (
 	policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 	noSuchPage = "There is no such page. If no page of the console opens, its program must remove the path's prefix with http.StripPrefix."
+
+	outcomeUnknown = "Your change may have been made, wholly or in part, or may yet be. Once the database answers, check before you repeat it."
 )
 
 type userKey struct{}
@@ -155,7 +170,11 @@ func routeOf(r *http.Request, asked string) string {
 
 // root leads from this page to the console's top. Every address is relative, since a
 // proxy may have removed a prefix that the console never sees.
-func (v *visit) root() string { return "." + strings.Repeat("/..", strings.Count(v.URL.Path, "/")-1) }
+func (v *visit) root() string { return rootOf(v.URL.Path) }
+
+func rootOf(path string) string {
+	return "." + strings.Repeat("/..", max(strings.Count(path, "/")-1, 0))
+}
 
 func (v *visit) redirect(route string) error {
 	seeOther(v.w, v.root()+route)
@@ -228,7 +247,11 @@ func (c *Handler) fail(v *visit, err error) {
 	if !ok && status >= http.StatusInternalServerError && v.Context().Err() == nil {
 		c.config.Logger.ErrorContext(v.Context(), "a page of the console failed", "page", v.Pattern, "error", err)
 	}
-	if c.render(v, status, "message", message{http.StatusText(status), err.Error()}) != nil {
+	said := message{http.StatusText(status), err.Error()}
+	if !ok && status >= http.StatusInternalServerError && v.Method == http.MethodPost {
+		said = message{"The outcome is unknown", outcomeUnknown + " The error was: " + said.Text}
+	}
+	if c.render(v, status, "message", said) != nil {
 		http.Error(v.w, http.StatusText(status), status)
 	}
 }

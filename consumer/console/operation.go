@@ -15,6 +15,7 @@ import (
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/wait"
 )
 
 const (
@@ -80,8 +81,10 @@ func (c *Handler) launch(v *visit, o *operation, confirmed map[int64]deadletter.
 	if err != nil {
 		return err
 	}
+	answered := wait.Watch(v.Context())
 	select {
 	case <-o.begun:
+		answered()
 	case <-v.Context().Done():
 		return context.Cause(v.Context())
 	}

@@ -63,6 +63,7 @@ type Route struct {
 	// Steps is nil unless Keys are those of transactions.
 	Steps Steps
 
+	db       *Backend // nil unless Keys are in one
 	recorded bool
 	unsure   bool  // nothing has said which kind of key in a database is the consumer's
 	via      Place // its entry in Router.reached, unless it is at home
@@ -70,9 +71,17 @@ type Route struct {
 
 func routeInto(db Backend, place Place) Route {
 	if place.Kind == Leases {
-		return Route{Place: place, Keys: db.Leases, Leases: db.Leases}
+		return Route{Place: place, Keys: db.Leases, Leases: db.Leases, db: &db}
 	}
-	return Route{Place: place, Keys: db.Transactions, Leases: db.Leases, Steps: db.Steps}
+	return Route{Place: place, Keys: db.Transactions, Leases: db.Leases, Steps: db.Steps, db: &db}
+}
+
+// bound limits the calls on r. Only the database at home is one that a page cannot do without.
+func (r Route) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if r.Place.Here {
+		return context.WithTimeout(ctx, lookupTimeout)
+	}
+	return wait.Aside(ctx, lookupTimeout)
 }
 
 // Consumer returns one from the record, or one with only a name.
@@ -108,7 +117,9 @@ func (r *Router) RouteTo(ctx context.Context, c Consumer) (Route, error) {
 		return route, err
 	case !isDatabase || !found.place.Kind.InDatabase():
 	case !recorded && r.EitherKind:
-		route, _, err = guess(ctx, Of(db), found.place, consumer)
+		bounded, cancel := wait.Aside(ctx, lookupTimeout)
+		defer cancel()
+		route, _, err = guess(bounded, Of(db), found.place, consumer)
 	default:
 		route = routeInto(Of(db), found.place)
 	}
@@ -174,7 +185,7 @@ func (r *Router) reach(ctx context.Context, want Place) (reach, error) {
 }
 
 func try(ctx context.Context, way Way, want Place) reach {
-	bounded, cancel := context.WithTimeout(ctx, reachTimeout)
+	bounded, cancel := wait.Aside(ctx, reachTimeout)
 	defer cancel()
 	store, err := way(bounded, want)
 	if store == nil || err != nil {
@@ -235,7 +246,7 @@ func (r *Router) ask(ctx context.Context, consumer string, question func(context
 	if err != nil {
 		return err
 	}
-	bounded, cancel := context.WithTimeout(ctx, lookupTimeout)
+	bounded, cancel := route.bound(ctx)
 	defer cancel()
 	if err = question(bounded, route); errors.Is(err, ErrEitherKind) {
 		return r.noLookup(consumer, Place{}, err)
@@ -291,7 +302,7 @@ func isMessage(done dedup.Record) bool { return len(done.Fingerprint) > 0 }
 
 // Lookup implements [dedup.Inspector], for the keys of messages and functions alike.
 func (r Route) Lookup(ctx context.Context, keys ...dedup.Key) (map[dedup.Key]dedup.Record, error) {
-	return r.lookup(ctx, keys, func(dedup.Record) bool { return true })
+	return r.lookup(ctx, keys, always)
 }
 
 // lookup counts a held step as a held key, since it keeps its handler from running. Unless

@@ -48,6 +48,8 @@ type Store interface {
 // Reader finds letters. They come in the order of their [Position], without payloads,
 // and perhaps without large metadata.
 type Reader interface {
+	Tracer
+
 	// Page returns the first open, or closed, letters that follow after.
 	Page(ctx context.Context, closed bool, after Position) ([]Letter, error)
 	// Get returns those of up to a page of letters that exist.

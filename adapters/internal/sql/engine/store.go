@@ -114,6 +114,7 @@ func (s *Store) Schema() Schema { return s.schema }
 // Read is [Driver.Read] on a checked schema. It wraps any failure in
 // [dedup.ErrUnavailable], saying what it was doing.
 func (s *Store) Read(ctx context.Context, doing string, fn func(*Exchange)) error {
+	defer wait.Watch(ctx)()
 	if err := s.ready(ctx, FitToRead); err != nil {
 		return err
 	}
@@ -123,6 +124,7 @@ func (s *Store) Read(ctx context.Context, doing string, fn func(*Exchange)) erro
 // Write is to [Driver.Write] what [Store.Read] is to [Driver.Read]. If fn changes a
 // row, all that it wrote and all that it read is durable once Write returns nil.
 func (s *Store) Write(ctx context.Context, doing string, fn func(*Exchange)) error {
+	defer wait.Watch(ctx)()
 	if err := s.ready(ctx, FitToWrite); err != nil {
 		return err
 	}
