@@ -30,23 +30,17 @@ func isLoopback(address string) bool {
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
-// visitor stands in for a service's sign-in. The check of the Host keeps out a web page
-// that has pointed a name of its own at loopback.
-func visitor(r *http.Request) string {
-	if !isLoopback(r.Host) {
-		return ""
-	}
-	return "demo"
-}
-
-// serveConsole returns once ctx has ended and the console's replays have stopped.
-func serveConsole(ctx context.Context, listener net.Listener, store consumer.LetterStore) error {
-	pages, err := console.New(store, visitor, console.Config{})
+// serveConsole announces a link with a token, which keeps the machine's other users out. It
+// returns once ctx has ended and the console's replays have stopped.
+func serveConsole(ctx context.Context, listener net.Listener, store consumer.LetterStore, announce func(link string)) error {
+	pages, err := console.New(store, func(*http.Request) string { return "demo" }, console.Config{})
 	if err != nil {
 		return err
 	}
 	defer pages.Close()
-	server := &http.Server{Handler: pages, ReadHeaderTimeout: 10 * time.Second}
+	guarded, token := console.RequireToken(pages)
+	announce(fmt.Sprintf("http://%s/?token=%s", listener.Addr(), token))
+	server := &http.Server{Handler: guarded, ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -56,7 +50,7 @@ func serveConsole(ctx context.Context, listener net.Listener, store consumer.Let
 
 // handOver plays the incident again with other credits, and leaves its replay to
 // whoever opens the console. When ctx ends it says what they made of the ledger.
-func (in *incident) handOver(ctx context.Context, listener net.Listener) error {
+func (in *incident) handOver(ctx context.Context, listener net.Listener, announce func(link string)) error {
 	for i := range in.credits {
 		in.credits[i].ID = fmt.Sprintf("refund-%d", i+1)
 	}
@@ -71,8 +65,8 @@ func (in *incident) handOver(ctx context.Context, listener net.Listener) error {
 			return err
 		}
 		fmt.Printf("\nYour turn. The bug has parked %d more credits, and a worker with the fix is running.\n"+
-			"Replay them, and press Ctrl-C to audit the ledger. The console is at http://%s/\n", parkedCredits, listener.Addr())
-		return serveConsole(ctx, listener, in.store)
+			"Replay them, and press Ctrl-C to audit the ledger.\n", parkedCredits)
+		return serveConsole(ctx, listener, in.store, announce)
 	})
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,10 +24,20 @@ func TestTheConsoleIsLeftWithLettersAndAWorker(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	ended := make(chan error, 1)
-	go func() { ended <- in.handOver(ctx, listener) }()
+	links := make(chan string, 1)
+	go func() { ended <- in.handOver(ctx, listener, func(link string) { links <- link }) }()
 
-	client := http.Client{Timeout: testkit.Patience}
-	response, err := client.Get("http://" + listener.Addr().String() + "/preview?all=1")
+	jar, err := cookiejar.New(nil)
+	require.NoError(t, err)
+	client := http.Client{Timeout: testkit.Patience, Jar: jar}
+	refused, err := client.Get("http://" + listener.Addr().String() + "/preview?all=1")
+	require.NoError(t, err)
+	defer refused.Body.Close()
+	require.Equal(t, http.StatusUnauthorized, refused.StatusCode)
+	home, err := client.Get(testkit.Receive(t, links))
+	require.NoError(t, err)
+	defer home.Body.Close()
+	response, err := client.Get(home.Request.URL.String() + "preview?all=1")
 	require.NoError(t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
@@ -43,7 +54,5 @@ func TestTheConsoleIsLeftWithLettersAndAWorker(t *testing.T) {
 func TestTheConsoleIsOnlyForLoopback(t *testing.T) {
 	for _, address := range []string{":8484", "0.0.0.0:8484", "localhost.example:8484"} {
 		require.False(t, isLoopback(address), address)
-		require.Empty(t, visitor(&http.Request{Host: address}), address)
 	}
-	require.Equal(t, "demo", visitor(&http.Request{Host: "localhost:9000"}))
 }

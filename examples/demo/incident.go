@@ -53,7 +53,7 @@ func playIncident(ctx context.Context, s *service, listener net.Listener) error 
 	if listener == nil {
 		return nil
 	}
-	return in.handOver(ctx, listener)
+	return in.handOver(ctx, listener, func(link string) { fmt.Println("The console is at", link) })
 }
 
 func newIncident(ctx context.Context, s *service) (*incident, error) {

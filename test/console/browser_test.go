@@ -22,6 +22,9 @@ func TestInBrowser(t *testing.T) {
 		test         func(fixture, tab)
 	}{
 		{"letters are found, previewed and replayed under a prefix", "/ops/oncemill", findPreviewAndReplay},
+		{"the command asks for its token behind a TLS proxy", "", tokenBehindTLS},
+		{"the look-up tells a story from each store", "", lookUpInEachStore},
+		{"a stalled database is a 503", "", stallInBrowser},
 		{"markup shows as text", "", markupShowsAsText},
 		{"an edit keeps line ends", "", editKeepsLineEnds},
 		{"pages fit in light and dark", "/ops/oncemill", pagesFitInLightAndDark},

@@ -39,11 +39,16 @@ type fixture struct {
 // serve mounts the console under prefix, which may be empty.
 func serve(t *testing.T, db *testdb.DB, prefix string) fixture {
 	t.Helper()
+	return serveWith(t, db, prefix, console.Config{StoreTimeout: testworker.Patience})
+}
+
+func serveWith(t *testing.T, db *testdb.DB, prefix string, config console.Config) fixture {
+	t.Helper()
 	f := fixture{t: t, db: db, store: db.Open(t, testdb.Options{})}
 	var err error
 	f.Client, err = deadletter.New(f.store, deadletter.Config{Actor: "another"})
 	require.NoError(t, err)
-	config := console.Config{Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	pages, err := console.New(f.store, func(*http.Request) string { return "operator" }, config)
 	require.NoError(t, err)
 	t.Cleanup(pages.Close)

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/consumer"
-	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/test/internal/testdb"
 )
 
@@ -49,32 +48,4 @@ func (f fixture) addKeys(consumer string, from time.Time, step time.Duration, n 
 		INSERT INTO `+f.db.Table("processed_events")+` (consumer, scope, id, processed_at, expires_at)
 		SELECT $1, x'', CAST('order-' || at AS BLOB), at, at + $5 FROM series`,
 		consumer, from.UnixMicro(), step.Microseconds(), n, (15 * 24 * time.Hour).Microseconds())
-}
-
-func TestLookup(t *testing.T) {
-	each(t, func(t *testing.T, f fixture) {
-		f.deliver(consumer.Handler{}, event("paid", "paid"))
-		f.park("boom", event("stuck\xff\n", ""))
-		key := dedup.Key{Consumer: "billing", ID: "paid"}
-		records, err := f.store.Lookup(t.Context(), key)
-		require.NoError(t, err)
-		yes := "Yes, at " + records[key].ProcessedAt.UTC().Format(time.DateTime)
-
-		for path, want := range map[string]string{
-			"/lookup?key=paid":                                         yes,
-			"/lookup?key=+paid+&consumer=billing":                      yes,
-			"/lookup?key=paid&scope=acme":                              "No: the key is not stored",
-			"/lookup?key=paid&consumer=Billing":                        "knows no consumer of that name",
-			f.get("/letters/1").all(`href="[./]*(/lookup\?[^"]*)"`)[0]: "It has an open letter: #1",
-		} {
-			require.Contains(t, f.get(path).text(), want, path)
-		}
-
-		past := f.db.Time(time.Unix(1, 0))
-		f.db.Exec(t, "UPDATE "+f.db.Table("processed_events")+" SET expires_at = $1", past)
-		_, err = f.store.Prune(t.Context())
-		require.NoError(t, err)
-		require.Contains(t, f.get("/lookup?key=paid").text(), "may have been pruned")
-		require.Contains(t, f.get("/").text(), "have been pruned, and their events are no longer counted")
-	})
 }

@@ -28,6 +28,7 @@ func openTab(t *testing.T) tab {
 		chromedp.Flag("disable-background-networking", true),
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("ignore-certificate-errors", true), // httptest signs its own
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.WindowSize(1280, 900),
@@ -53,9 +54,14 @@ func (b tab) do(steps ...step) {
 // load takes steps that lead to another page, and waits for it.
 func (b tab) load(steps ...step) {
 	b.t.Helper()
+	b.loadWith(http.StatusOK, steps...)
+}
+
+func (b tab) loadWith(status int, steps ...step) {
+	b.t.Helper()
 	response, err := chromedp.RunResponse(b.ctx, steps...)
 	require.NoError(b.t, err)
-	require.EqualValues(b.t, http.StatusOK, response.Status, response.URL)
+	require.EqualValues(b.t, status, response.Status, response.URL)
 }
 
 func (b tab) open(url string) {

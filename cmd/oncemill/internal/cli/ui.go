@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -29,13 +30,16 @@ type uiFlags struct {
 func (a *app) uiCommand() *cobra.Command {
 	var f uiFlags
 	cmd := &cobra.Command{
-		Use:   "ui",
-		Short: "Serve a web console for dead letters",
+		Use:     "ui",
+		Aliases: []string{"console"},
+		Short:   "Serve a web console for dead letters",
 		Long: `Serve a web console that charts each consumer, looks keys up, and shows, edits,
 replays and discards letters. It runs until it is interrupted.
 
-On any address but loopback it needs credentials, as lines of user:password, from
---credentials-file or $` + credentialsVariable + `. Letters' history then names the user.`,
+It prints a link with a random token, and lets in only browsers that have opened it.
+With credentials it asks for a password instead, and letters' history names the user.
+Any address but loopback needs them. They are lines of user:password, up to 1 MiB, from
+--credentials-file or $` + credentialsVariable + `. A line that begins with # is skipped.`,
 		Example: `  oncemill ui
   oncemill ui --listen 127.0.0.1:9000 --read-only
   oncemill ui --listen :8484 --credentials-file /run/secrets/console`,
@@ -47,7 +51,7 @@ On any address but loopback it needs credentials, as lines of user:password, fro
 	flags.Var(textFlag{&f.listen}, "listen", "the `ADDRESS` to listen on, as HOST:PORT (default 127.0.0.1:8484)")
 	flags.Var(textFlag{&f.credentialsFile}, "credentials-file", "the `FILE` of those who may sign in (default $"+credentialsVariable+")")
 	flags.Var(textFlag{&a.actor}, "actor", "the `NAME` that letters' history records, without credentials (default user@host)")
-	flags.BoolVar(&f.readOnly, "read-only", false, "refuse to replay, edit and discard")
+	flags.BoolVar(&f.readOnly, "read-only", false, "refuse every change")
 	return cmd
 }
 
@@ -63,13 +67,19 @@ func (a *app) ui(ctx context.Context, f uiFlags) error {
 	if a.actor != "" && users != nil {
 		return usagef("--actor does not go with credentials: letters' history names the user who signed in")
 	}
-	who := access{users, cmp.Or(a.actor, userAtHost())}
+	actor := cmp.Or(a.actor, userAtHost())
+	userOf := func(r *http.Request) string {
+		if users == nil {
+			return actor
+		}
+		return offeredBy(r).user // which signIn has checked
+	}
 
 	db, keys, err := a.storeAndKeys(ctx)
 	if err != nil {
 		return err
 	}
-	pages, err := console.New(db, who.user, console.Config{ReadOnly: f.readOnly, Keys: keys, Logger: a.logger})
+	pages, err := console.New(db, userOf, console.Config{ReadOnly: f.readOnly, Keys: keys, Logger: a.logger})
 	if err != nil {
 		return err
 	}
@@ -83,13 +93,23 @@ func (a *app) ui(ctx context.Context, f uiFlags) error {
 	if !isLoopback(listener.Addr().String()) {
 		a.notef("Warning: passwords and payloads travel unencrypted. Put a proxy with TLS in front.")
 	}
+	var guarded http.Handler
 	url := "http://" + listener.Addr().String() + "/"
+	if users == nil {
+		var token string
+		guarded, token = console.RequireToken(pages)
+		url += "?token=" + token
+	} else {
+		guarded = newSignIn(users, pages, listener.Addr(), func(query string) {
+			fmt.Fprintf(a.stderr, "Warning: too many wrong passwords. To sign in without waiting, open %s%s\n", url, query)
+		})
+	}
 	if err := cmp.Or(a.conclude(map[string]string{"url": url}, "The console is at %s", url), a.out.Flush()); err != nil {
 		return err
 	}
 
 	server := &http.Server{
-		Handler:           who.guard(pages, listener.Addr()),
+		Handler:           checkHost(guarded, listener.Addr()),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ErrorLog:          slog.NewLogLogger(a.logger.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second,

@@ -9,33 +9,52 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
-// minPasswordSize stands in for a limit on guesses.
-const minPasswordSize = 12
+// minPasswordLength is in characters.
+const minPasswordLength = 12
 
-// credentials are the users who may sign in, as digests of "user:password".
-type credentials [][sha256.Size]byte
+// credentials are the users who may sign in.
+type credentials []credential
 
-// parseCredentials reads one user:password a line, and skips blank lines. Its
-// errors quote none of the text.
+type credential struct {
+	user   string
+	digest [sha256.Size]byte
+}
+
+// newCredential normalizes, since systems differ in how they spell an accented letter.
+func newCredential(user, password string) credential {
+	user = norm.NFC.String(user)
+	return credential{user, sha256.Sum256([]byte(user + ":" + norm.NFC.String(password)))}
+}
+
+// parseCredentials reads one user:password a line, and skips blank lines and those that begin
+// with #. Its errors quote none of the text.
 func parseCredentials(text string) (credentials, error) {
 	var users credentials
 	for i, line := range strings.Split(text, "\n") {
-		line = strings.TrimSpace(line)
+		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) // joined files have one each
 		switch user, password, found := strings.Cut(line, ":"); {
-		case line == "":
+		case line == "" || line[0] == '#':
+		case !utf8.ValidString(line):
+			return nil, fmt.Errorf("line %d is not UTF-8", i+1)
 		case !found || user == "" || strings.ContainsFunc(line, unicode.IsControl):
 			return nil, fmt.Errorf("line %d is not user:password", i+1)
+		case nearComment.MatchString(user):
+			return nil, fmt.Errorf("line %d looks commented out, but a comment must begin with #", i+1)
 		case strings.TrimSpace(user)+":"+strings.TrimSpace(password) != line:
 			return nil, fmt.Errorf("line %d has a space beside its colon", i+1)
-		case len(password) < minPasswordSize:
-			return nil, fmt.Errorf("the password on line %d is shorter than %d characters", i+1, minPasswordSize)
+		case utf8.RuneCountInString(norm.NFC.String(password)) < minPasswordLength:
+			return nil, fmt.Errorf("the password on line %d is shorter than %d characters", i+1, minPasswordLength)
 		default:
-			users = append(users, sha256.Sum256([]byte(line)))
+			users = append(users, newCredential(user, password))
 		}
 	}
 	if len(users) == 0 {
@@ -44,41 +63,26 @@ func parseCredentials(text string) (credentials, error) {
 	return users, nil
 }
 
-// access says who may use `oncemill ui`.
-type access struct {
-	users credentials
-	actor string // stands for everyone, where there are no users
+// nearComment matches other files' comments, and a # behind something invisible.
+var nearComment = regexp.MustCompile(`^[\pC\pZ]*(#|＃|;|//|--)`)
+
+// has takes the same time for a wrong name as for a wrong password.
+func (users credentials) has(offered credential) bool {
+	matches := 0
+	for _, known := range users {
+		matches |= subtle.ConstantTimeCompare(offered.digest[:], known.digest[:])
+	}
+	return matches == 1
 }
 
-// user returns "" for a wrong name or password, and takes the same time for either.
-func (a access) user(r *http.Request) string {
-	if len(a.users) == 0 {
-		return a.actor
-	}
-	user, password, _ := r.BasicAuth()
-	offered, matches := sha256.Sum256([]byte(user+":"+password)), 0
-	for _, known := range a.users {
-		matches |= subtle.ConstantTimeCompare(offered[:], known[:])
-	}
-	if matches == 0 {
-		return ""
-	}
-	return user
-}
-
-// guard asks for a password. Its check of the Host stops a web page that has pointed a
-// name of its own at loopback.
-func (a access) guard(next http.Handler, bound net.Addr) http.HandlerFunc {
+// checkHost stops a web page that has pointed a name of its own at loopback.
+func checkHost(next http.Handler, bound net.Addr) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case isLoopback(bound.String()) && !isLoopback(r.Host):
+		if isLoopback(bound.String()) && !isLoopback(r.Host) {
 			http.Error(w, "On loopback, the console answers only to localhost or a loopback address in the Host header.", http.StatusForbidden)
-		case a.user(r) == "":
-			w.Header().Set("WWW-Authenticate", `Basic realm="oncemill", charset="UTF-8"`)
-			http.Error(w, "Sign in to use the console.", http.StatusUnauthorized)
-		default:
-			next.ServeHTTP(w, r)
+			return
 		}
+		next.ServeHTTP(w, r)
 	}
 }
 
