@@ -170,27 +170,9 @@ func (a *attempt) Commit(ctx context.Context) error {
 	return err
 }
 
-// awaitAudit shuts the handler out, which closes any rows that it has left open. If their statement may
-// have committed the key, that has to be known, or the next delivery would pass for a duplicate.
-func (a *attempt) awaitAudit(ctx context.Context) {
+func (a *attempt) End(ctx context.Context) engine.Ending {
 	a.mu.Lock()
 	a.shutOut()
-	current := a.current
-	a.mu.Unlock()
-	if current == nil || current.audited == nil {
-		return
-	}
-	ctx, cancel := engine.Detach(ctx)
-	defer cancel()
-	select {
-	case <-current.audited:
-	case <-ctx.Done():
-	}
-}
-
-func (a *attempt) End(ctx context.Context) engine.Ending {
-	a.awaitAudit(ctx)
-	a.mu.Lock()
 	current, failure, used := a.current, a.failure, a.used
 	a.mu.Unlock()
 

@@ -7,15 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/oncemill/oncemill/adapters/internal/sql/engine"
 	"github.com/oncemill/oncemill/adapters/internal/sql/session"
-	"github.com/oncemill/oncemill/internal/wait"
 )
 
-var errWouldEnd = errors.New("sqlstore: the handler's statement was not sent, since it would have ended the transaction halfway or left its database: " +
-	"return nil to commit or an error to roll back, and keep USE, and any DDL or LOCK TABLES that commits, out of handlers")
+var (
+	errWouldHide = errors.New("sqlstore: the handler's query was not sent, since it has DO among other statements, where a failure can go unseen: " +
+		"send the DO by itself, or use SELECT")
+	errWouldEnd = errors.New("sqlstore: the handler's statement was not sent, since it would have ended the transaction halfway or left its database: " +
+		"return nil to commit or an error to roll back, and keep USE, and any DDL or LOCK TABLES that commits, out of handlers")
+)
 
 // use is one statement's hold on the connection. Whoever gets one calls yield once the statement
 // has been sent, and end once it is over.
@@ -25,7 +27,6 @@ type use struct {
 	ctx       context.Context
 	interrupt context.CancelFunc
 	statement engine.Statement // if it is a handler's
-	audited   chan struct{}    // closed at the end of one that only its audit can tell about
 
 	once sync.Once
 	err  error
@@ -47,29 +48,7 @@ func (a *attempt) take(ctx context.Context, effect session.Effect) (*use, error)
 		u.ctx, u.interrupt = context.WithCancel(ctx)
 		a.current = u
 	}
-	if a.lenient != nil && effect == session.Opaque && ctx.Err() == nil {
-		u.outlast(ctx)
-	}
 	return u, nil
-}
-
-// auditGrace is how long a statement that may commit can go on once its context has ended.
-const auditGrace = 5 * time.Second
-
-// outlast keeps the end of ctx from closing the connection at once, since only that can tell what the
-// statement has committed. The server would go on with the statement in any case.
-func (u *use) outlast(ctx context.Context) {
-	u.interrupt()
-	lasting, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		wait.Sleep(lasting, auditGrace)
-		cancel(ctx.Err())
-	})
-	u.ctx, u.audited = lasting, make(chan struct{})
-	u.interrupt = func() {
-		stop()
-		cancel(nil)
-	}
 }
 
 func (u *use) yield() {
@@ -83,9 +62,6 @@ func (u *use) giveBack() {
 		a.change(func() { a.current = nil })
 		u.interrupt()
 	}
-	if u.audited != nil {
-		close(u.audited)
-	}
 }
 
 // end takes the statement's error, and returns the one for the handler. Only the first call counts.
@@ -93,9 +69,6 @@ func (u *use) end(err error) error {
 	u.once.Do(func() {
 		a := u.attempt
 		defer u.giveBack()
-		if u.audited != nil && errors.Is(err, context.Canceled) {
-			err = cmp.Or(context.Cause(u.ctx), err) // which may be a deadline
-		}
 		u.err = err
 		if a.lenient != nil && (err != nil || u.effect != session.Plain) {
 			ctx, cancel := engine.Detach(u.ctx)
@@ -105,7 +78,7 @@ func (u *use) end(err error) error {
 				u.err = a.doom(err)
 			}
 		}
-		if ended := u.ctx.Err(); err != nil && u.audited == nil && ended != nil && !errors.Is(err, ended) {
+		if ended := u.ctx.Err(); err != nil && ended != nil && !errors.Is(err, ended) {
 			err = fmt.Errorf("%w: %w", ended, err) // lib/pq does not say why it has given up the connection
 		}
 		a.note(u.effect, err)
@@ -118,9 +91,16 @@ func (a *attempt) judge(query string) (effect session.Effect, err error) {
 	if judge, ok := a.session.Database.(session.Judge); ok {
 		effect = judge.Judge(query)
 	}
+	if a.lenient != nil {
+		err = a.lenient.Vet(query)
+	}
 	switch {
 	case effect == session.Ends:
 		return effect, a.doom(errWouldEnd)
+	case effect == session.Hides:
+		return effect, a.doom(errWouldHide)
+	case err != nil:
+		return effect, a.doom(err)
 	case effect > session.Muted && a.shared: // it could undo the neighbours' writes, or commit their keys
 		return effect, a.doom(cmp.Or(a.Leave(), errReturned))
 	default:

@@ -244,6 +244,7 @@ func TestMySQLProcedureThatCommitsFailsForGood(t *testing.T) {
 func TestMySQLWriteThatCannotRollBackIsNeverRepeated(t *testing.T) {
 	errBug := errors.New("bug")
 	eachTrap(t, func(t *testing.T, p trap) {
+		p.db.Exec(t, "CREATE VIEW veiled AS SELECT n FROM old") // or the write would not be sent
 		for name, then := range map[string]func(context.Context, *sqlstore.Transaction) error{
 			"an error": func(context.Context, *sqlstore.Transaction) error { return errBug },
 			"a panic":  func(context.Context, *sqlstore.Transaction) error { panic(errBug) },
@@ -261,7 +262,7 @@ func TestMySQLWriteThatCannotRollBackIsNeverRepeated(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				p.db.Exec(t, "DELETE FROM old")
 				c := event("m", func(ctx context.Context, tx *sqlstore.Transaction) error {
-					return errors.Join(testdb.Run(ctx, "INSERT INTO old VALUES (1)"), then(ctx, tx))
+					return errors.Join(testdb.Run(ctx, "INSERT INTO veiled VALUES (1)"), then(ctx, tx))
 				})
 				neighbours := p.spring(t, c)
 				assert.Equal(t, 1, p.db.Int(t, "SELECT sum(n) FROM old"))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/oncemill/oncemill/adapters/sqlstore"
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/testkit"
 	"github.com/oncemill/oncemill/test/internal/testdb"
 )
 
@@ -34,9 +35,29 @@ func TestMySQLFailureInADoIsSeen(t *testing.T) {
 		p.requireOnly(append(neighbours, c))
 		assert.Equal(t, 2, c.runs)
 
-		c = event("m", running("DO (SELECT id FROM accounts)"))
-		p.requireOnly(p.spring(t, c), c)
-		require.ErrorContains(t, c.err, "more than 1 row")
+		p.grouped = openGrouped(t, p.db.With(t, "multiStatements", "true"), p.driver)
+		const fails = "DO (SELECT id FROM accounts)"
+		p.db.Exec(t, "CREATE PROCEDURE fails() "+fails)
+		for query, want := range map[string]string{
+			fails:                               "more than 1 row",
+			"SELECT 1; " + fails:                "more than 1 row",
+			"/*! " + fails + " */":              "more than 1 row",
+			"CALL fails()":                      "more than 1 row",
+			fails + "; SELECT id FROM accounts": "send the DO by itself",
+		} {
+			c = event("m", running(query))
+			p.requireOnly(p.spring(t, c), c)
+			require.ErrorContains(t, c.err, want, query)
+		}
+
+		p.db.Exec(t, `CREATE PROCEDURE recovers() BEGIN
+			DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END; INSERT INTO accounts VALUES (1, 0); END`)
+		p.db.Exec(t, `CREATE PROCEDURE gives_up() BEGIN
+			DECLARE EXIT HANDLER FOR SQLEXCEPTION SET @gave_up = 1; INSERT INTO accounts VALUES (1, 0); END`)
+		for _, query := range []string{"CALL recovers()", "CALL gives_up()"} {
+			c = event("m", running(query))
+			p.requireOnly(append(p.spring(t, c), c))
+		}
 	})
 }
 
@@ -87,8 +108,67 @@ func TestMySQLProcedureThatCommitsIsNoticedWithItsRowsOpen(t *testing.T) {
 			return testdb.Write(ctx, "skipped")
 		})
 		p.spring(t, c)
-		require.ErrorContains(t, c.err, "a part of its work may be kept")
-		assert.True(t, dedup.IsPermanent(c.err), "or its next delivery would be acked as a duplicate")
+		require.Error(t, c.err)
+		requireTorn(t, p.grouped, "m")
+	})
+}
+
+// requireTorn checks that no way of asking takes the key for a processed one, until it is forgotten.
+func requireTorn(t *testing.T, g grouped, id string) {
+	t.Helper()
+	g = g.reopen(t, sqlstore.Config{})
+	alone, member, stepping := event(id, nil), event(id, nil), event(id, nil)
+	g.together(alone)
+	g.together(event("before", nil), member, event("after", nil))
+	stepping.Request = alone.Request
+	stepping.Steps = &dedup.StepConfig{}
+	testkit.Until(t, "the key's lock is free", func() bool {
+		g.do(stepping)
+		return !errors.Is(stepping.err, dedup.ErrInProgress)
+	})
+	for _, c := range []*call{alone, member, stepping} {
+		require.ErrorContains(t, c.err, "an earlier run of the handler halfway")
+		assert.True(t, dedup.IsPermanent(c.err))
+		assert.Zero(t, c.runs)
+	}
+	assert.False(t, g.keeps(alone), "or its letter would be closed as done")
+
+	forgot, err := g.Forget(t.Context(), alone.Key)
+	require.NoError(t, err)
+	require.True(t, forgot)
+	assert.False(t, mustApply(t, g, id).Duplicate)
+}
+
+func TestMySQLProcedureThatCommitsAndLosesItsConnectionIsNotDone(t *testing.T) {
+	eachTrap(t, func(t *testing.T, p trap) {
+		p.db.Exec(t, "CREATE PROCEDURE dies(commits bool) BEGIN IF commits THEN COMMIT; END IF; KILL CONNECTION_ID(); END")
+		c := event("m", running("CALL dies(true)"))
+		p.spring(t, c)
+		require.Error(t, c.err)
+		requireTorn(t, p.grouped, "m")
+
+		c = event("m", running("CALL dies(false)"))
+		p.spring(t, c)
+		require.Error(t, c.err)
+		assert.False(t, mustApply(t, p.db.Open(t, testdb.Options{}), "m").Duplicate, "nothing had committed")
+	})
+}
+
+// Only the answer to a rollback tells of such a write, and an interrupted statement takes its connection with it.
+func TestMySQLWriteThatCannotRollBackIsNotSent(t *testing.T) {
+	eachTrap(t, func(t *testing.T, p trap) {
+		for name, send := range ways {
+			c := event("m", func(ctx context.Context, tx *sqlstore.Transaction) error {
+				require.NoError(t, send(ctx, tx, "SELECT n FROM old"))
+				_ = send(ctx, tx, "INSERT INTO old VALUES (1)")
+				brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+				defer cancel()
+				return testdb.Run(brief, "SELECT SLEEP(1)")
+			})
+			p.requireOnly(p.spring(t, c), c)
+			require.ErrorContains(t, c.err, "the table old, which cannot roll back", name)
+			assert.Zero(t, p.db.Int(t, "SELECT count(*) FROM old"), name)
+		}
 	})
 }
 

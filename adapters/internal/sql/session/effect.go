@@ -18,6 +18,7 @@ const (
 	Rewinds               // it rolls back to a savepoint
 	Opaque                // only running it would tell
 	Ends                  // it commits, rolls back or leaves the database, and must not be sent
+	Hides                 // nothing would show a failure in it, so it must not be sent either
 )
 
 // Judge is a [Database] that can tell the effect of a handler's SQL. A transaction that has been
@@ -30,6 +31,9 @@ type Judge interface {
 // without a word. The store has to see the end of each statement in its place.
 type Lenient interface {
 	Judge
+
+	// Vet fails for a statement that is known to write what no rollback would undo.
+	Vet(query string) error
 
 	// Mark comes before a statement that is [Muted] or [Opaque].
 	Mark(ctx context.Context, s *Session, effect Effect) error

@@ -16,11 +16,14 @@ const inlineLimit = 16 << 10
 // escaping could double a value's size, and take it past max_allowed_packet.
 const placeholder = `/*! ? */`
 
+// unbound starts a statement whose arguments this package wants back as they are.
+const unbound = "/* unbound */"
+
 // bind writes a statement's arguments into it, in place of $1, $2 and so on. That saves
 // the round trips of a prepared statement. Text and bytes go in hex, which no character
 // set or sql_mode can misread, and compare as bytes.
 func bind(s engine.Statement) engine.Statement {
-	if len(s.Args) == 0 {
+	if len(s.Args) == 0 || strings.HasPrefix(s.SQL, unbound) {
 		return s
 	}
 	var apart []any

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -19,35 +20,52 @@ const (
 	notUndone = "sqlstore: the transaction was rolled back, but it had written to a table that cannot roll back, such as one in MyISAM, " +
 		"and another run would write again: check that table, and change it to InnoDB"
 	endedInside = "sqlstore: a statement such as a CALL committed or rolled back the handler's transaction, so its key and a part of its " +
-		"work may be kept: check what is missing, and take START TRANSACTION, COMMIT, ROLLBACK and DDL out of what it runs"
+		"work may be kept: check what is missing, forget the key before a replay, and take START TRANSACTION, COMMIT, ROLLBACK and DDL out of what it runs"
 )
 
 // Mark implements [session.Lenient]. The savepoint goes with the transaction, even if another begins.
-func (*database) Mark(ctx context.Context, s *session.Session, effect session.Effect) error {
-	mark := "SAVEPOINT oncemill"
-	if effect == session.Muted { // MariaDB keeps old warnings until a statement reads a table
-		mark = "SELECT 1 FROM (SELECT 1) fresh"
+func (d *database) Mark(ctx context.Context, s *session.Session, effect session.Effect) error {
+	// MariaDB keeps old warnings until a statement reads a table.
+	if effect == session.Muted {
+		_, err := s.Tx.ExecContext(ctx, "SELECT 1 FROM (SELECT 1) fresh")
+		return err
 	}
-	_, err := s.Tx.ExecContext(ctx, mark)
+	if err := d.setResult(ctx, s, []byte(engine.TornResult)); err != nil {
+		return err
+	}
+	_, err := s.Tx.ExecContext(ctx, "SAVEPOINT oncemill")
+	return err
+}
+
+func (d *database) setResult(ctx context.Context, s *session.Session, result []byte) error {
+	_, err := session.Querier{DB: s.Tx}.Exec(ctx, bind(engine.Statement{
+		SQL:  "UPDATE " + keyTable(d.options) + " SET result = $4 WHERE " + engine.IsKey,
+		Args: append(s.Claim.Insert.Args[:3:3], result),
+	}))
 	return err
 }
 
 // Audit implements [session.Lenient].
-func (*database) Audit(ctx context.Context, s *session.Session, effect session.Effect, failure error) error {
-	if failure != nil || effect != session.Opaque {
-		muted, err := readWarnings(ctx, s)
-		if err == nil && failure == nil && effect == session.Muted {
-			err = muted
-		}
-		if err != nil {
-			return err
-		}
+func (d *database) Audit(ctx context.Context, s *session.Session, effect session.Effect, failure error) error {
+	muted, err := readWarnings(ctx, s)
+	if err != nil {
+		return err
 	}
-	if effect != session.Opaque {
-		return nil
+	if failure != nil || effect == session.Rewinds {
+		muted = nil
 	}
+	if effect == session.Opaque { // which may be a DO in disguise
+		err = d.stillOpen(ctx, s, cmp.Or(failure, muted))
+	}
+	return cmp.Or(err, muted)
+}
 
+// stillOpen undoes Mark, and fails if the statement since then has ended the transaction.
+func (d *database) stillOpen(ctx context.Context, s *session.Session, failure error) error {
 	_, err := s.Tx.ExecContext(ctx, "RELEASE SAVEPOINT oncemill")
+	if err == nil {
+		return d.setResult(ctx, s, nil)
+	}
 	if codeOf(err) != codeNoSavepoint {
 		return err
 	}

@@ -20,9 +20,24 @@ var (
 func (*database) Judge(query string) session.Effect {
 	effect := judge(lexer{query, `'"`})
 	if strings.Contains(query, `\`) && (effect != judge(lexer{query, `'`}) || effect != judge(lexer{query, ``})) {
-		return session.Opaque
+		effect = session.Opaque
+	}
+	if effect == session.Opaque && hidesDo(lexer{query, `'"`}) {
+		return session.Hides
 	}
 	return effect
+}
+
+// hidesDo reports whether a statement follows a DO. MariaDB gives the failure of that as a warning, which the next clears.
+func hidesDo(l lexer) bool {
+	var do bool
+	for before, word := "", l.next(); word != ""; before, word = word, l.next() {
+		if do && before == ";" && word != ";" {
+			return true
+		}
+		do = do || isAny(word, "DO") && !isAny(before, "@", ".")
+	}
+	return false
 }
 
 func judge(l lexer) session.Effect {

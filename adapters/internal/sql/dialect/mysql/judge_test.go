@@ -22,8 +22,9 @@ func TestJudge(t *testing.T) {
 			"CREATE OR REPLACE TEMPORARY TABLE t (n int)", "DROP PREPARE s", "/*!40101 SET NAMES utf8mb4 */", "SET time_zone = '+00:00'",
 			"SET STATEMENT max_statement_time = 1 FOR DROP TABLE t", "BEGIN NOT ATOMIC SELECT 1; END", "INSERT INTO t VALUES (1); ROLLBACK TO a",
 			`INSERT INTO t VALUES ('it\'s; drop it')`, `SELECT '\'; DROP TABLE t`, "SELEKT", "LOAD DATA INFILE 'f' INTO TABLE t",
-			"SET @@sql_mode = ''", "SET @n = IF(1, 2, 3), sql_mode = ''", "DO pay(1); SELECT 1",
+			"SET @@sql_mode = ''", "SET @n = IF(1, 2, 3), sql_mode = ''", "SELECT 1; DO pay(1);", "CALL pay(@do); SELECT 1",
 		},
+		session.Hides: {"DO pay(1); SELECT 1", "do 1;; DO 2", "/*! DO pay(1) */; SELECT 1", "BEGIN NOT ATOMIC DO pay(1); END"},
 		session.Ends: {
 			"truncate t", " /* why */ CREATE TABLE temporary (n int)", "-- name: Reset :exec\nTRUNCATE t", "SELECT 1; DROP TABLE t", "SELECT ';';;begin",
 			"SELECT 1--1; LOCK TABLES t WRITE", "START TRANSACTION", "COMMIT AND CHAIN", "ROLLBACK", "SET autocommit = 1", "SET @n = 1, @@`AutoCommit` = 1",
@@ -33,6 +34,24 @@ func TestJudge(t *testing.T) {
 	} {
 		for _, query := range queries {
 			require.Equal(t, effect, new(database).Judge(query), query)
+		}
+	}
+}
+
+func TestSurveyFindsWritesToItsTables(t *testing.T) {
+	s := survey{database: "shop", tables: []string{"old"}}
+	for want, queries := range map[string][]string{
+		"old": {
+			"INSERT INTO old VALUES (1)", "insert low_priority ignore `old` SET n = 1", "REPLACE shop.old VALUES (1)", "SELECT 1; DELETE QUICK FROM old",
+			"WITH n AS (SELECT 1) UPDATE old SET n = 1", "LOAD DATA INFILE 'f' INTO TABLE old",
+		},
+		"": {
+			"SELECT * FROM old FOR UPDATE", "INSERT INTO t SELECT * FROM old ON DUPLICATE KEY UPDATE old = REPLACE(old, 'a', 'b')",
+			"UPDATE t JOIN old SET t.n = 'UPDATE old'", "DELETE FROM archive.old", "UPDATE old.t SET n = 1", "INSERT INTO older VALUES (1)",
+		},
+	} {
+		for _, query := range queries {
+			require.Equal(t, want, s.writtenBy(query), query)
 		}
 	}
 }

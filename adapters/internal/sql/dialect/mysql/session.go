@@ -35,6 +35,7 @@ type database struct {
 	groups       map[sql.IsolationLevel]settings
 	options      engine.Options
 	atHome       atomic.Pointer[string] // see home
+	surveyed     atomic.Pointer[survey]
 }
 
 func (d *database) Capacity() engine.Capacity {
@@ -77,6 +78,9 @@ func (d *database) begin(ctx context.Context, settings settings) (*session.Sessi
 			settings.undo(ctx, s.Conn)
 		})
 		s.Tx = &implicitTx{Conn: s.Conn, ctx: s.Context}
+		if settings != d.transactions[session.Own] {
+			err = d.resurvey(ctx, s)
+		}
 	}
 	if err != nil {
 		s.Close(ctx, err)
