@@ -26,6 +26,9 @@ type attempt struct {
 	lenient session.Lenient  // nil unless its database is
 	session *session.Session // nil until it has begun
 	shared  bool             // it is a turn in a group
+	call    *session.Call    // nil unless its session may go on to another
+	passes  bool             // it is to, at the commit
+	passed  bool             // and has
 
 	// watched keeps the real transaction from the handler, which gets a [standIn]. Statements then
 	// go one at a time, and each is seen to its end.
@@ -38,6 +41,9 @@ type attempt struct {
 	current  *use    // the watched statement that has the connection
 	proxy    *sql.Tx // the stand-in, once there is one
 	dismiss  func()
+	running  int   // statements, watched or not
+	prepared bool  // the handler has prepared a statement, which lasts as long as the session
+	queried  bool  // it has had rows that were not watched, and may not have closed them
 	returned bool  // the handler is shut out
 	used     bool  // a statement has run
 	unsure   bool  // the transaction may have ended
@@ -116,12 +122,16 @@ func (a *attempt) standIn() (*sql.Tx, error) {
 // raw returns the real transaction, for a handler that is not watched.
 func (a *attempt) raw() *sql.Tx { return a.session.Tx.(*sql.Tx) }
 
-// expose notes that a handler which is not watched can run statements unseen.
-func (a *attempt) expose() {
+// expose notes that a handler which is not watched can run statements unseen. It reports false
+// once that has returned, when the transaction may be another's.
+func (a *attempt) expose() (inTime bool) {
 	if !a.watched {
-		a.change(func() { a.unsure = true })
+		a.change(func() { a.unsure, inTime = true, !a.returned })
+	}
+	if inTime {
 		a.Watch(a.changes)
 	}
+	return inTime
 }
 
 // changes counts the rows that the transaction has written. The caller's context
@@ -141,7 +151,8 @@ func (a *attempt) shutOut() {
 	a.returned = true
 }
 
-// finish shuts the handler out, and fails unless what it did can be committed.
+// finish shuts the handler out, and fails unless what it did can be committed. It leaves passes true only
+// if the handler has no way left to reach the session.
 func (a *attempt) finish(ctx context.Context) error {
 	a.mu.Lock()
 	err := a.refusal(session.Plain)
@@ -149,7 +160,9 @@ func (a *attempt) finish(ctx context.Context) error {
 		err = fmt.Errorf("%w: %w", engine.ErrSwallowed, a.failure)
 	}
 	_, judged := a.session.Database.(session.Judge)
-	sure := judged && !a.unsure && !a.unread
+	a.passes = a.passes && !a.unsure && !a.prepared && a.running == 0
+	// Tx.Commit would close any rows first. Without it, one more answer shows that none are left to read.
+	sure := judged && !a.unsure && !a.unread && (!a.passes || !a.queried)
 	a.shutOut()
 	a.mu.Unlock()
 
@@ -162,15 +175,25 @@ func (a *attempt) finish(ctx context.Context) error {
 }
 
 func (a *attempt) Commit(ctx context.Context) error {
+	a.passes = a.call.MayPass(a.session)
 	err := a.finish(ctx)
-	if err == nil {
-		err = a.session.Commit(ctx)
-		a.note(session.Plain, err)
+	if err != nil {
+		return err
 	}
+	if a.passes {
+		err = a.call.CommitAndPass(ctx, a.session)
+		a.passed = err == nil
+	} else {
+		err = a.session.Commit(ctx)
+	}
+	a.note(session.Plain, err)
 	return err
 }
 
 func (a *attempt) End(ctx context.Context) engine.Ending {
+	if a.passed {
+		return engine.Ending{}
+	}
 	a.mu.Lock()
 	a.shutOut()
 	current, failure, used := a.current, a.failure, a.used

@@ -49,15 +49,26 @@ func (d driver) newAttempt() *attempt {
 	return &attempt{driver: d, lenient: lenient, watched: lenient != nil || d.sharer != nil}
 }
 
-func (a *attempt) Begin(ctx context.Context, claim *engine.Claim) error {
-	s, err := a.driver.Begin(ctx, a.driver.isolation, claim.Wait)
-	if err != nil {
-		return err
+// spares returns nil unless sessions go from call to call. Under group commit, the calls that wait join a group.
+func (d driver) spares() *session.Spares {
+	if chainer, ok := d.Database.(session.Chainer); ok && d.sharer == nil {
+		return chainer.Spares()
+	}
+	return nil
+}
+
+func (a *attempt) Begin(ctx context.Context, claim *engine.Claim) (err error) {
+	a.call = a.driver.spares().CallOf(ctx)
+	s := a.call.Take(ctx)
+	if s == nil {
+		if s, err = a.driver.Begin(ctx, a.driver.isolation, claim.Wait); err != nil {
+			return err
+		}
 	}
 
 	bounded, cancel := context.WithTimeout(ctx, claim.Wait+engine.Timeout)
 	defer cancel()
-	q := session.Querier{DB: s.Tx}
+	q := session.Querier{DB: s}
 	if inserter, ok := a.driver.Database.(session.Inserter); ok {
 		err = inserter.Insert(bounded, s, claim)
 	} else {

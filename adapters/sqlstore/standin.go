@@ -61,7 +61,7 @@ func (s standIn) ExecContext(ctx context.Context, query string, args []sqldriver
 func (s standIn) QueryContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
 	statement := engine.Statement{SQL: query, Args: plain(args)}
 	return s.query(ctx, statement, func(ctx context.Context) (*sql.Rows, error) {
-		return s.attempt.session.Query(ctx, query, statement.Args)
+		return s.attempt.session.QueryContext(ctx, query, statement.Args...)
 	})
 }
 

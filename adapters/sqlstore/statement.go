@@ -44,6 +44,7 @@ func (a *attempt) take(ctx context.Context, effect session.Effect) (*use, error)
 		u.yield()
 		return nil, err
 	}
+	a.running++
 	if a.watched {
 		u.ctx, u.interrupt = context.WithCancel(ctx)
 		a.current = u
@@ -58,8 +59,9 @@ func (u *use) yield() {
 }
 
 func (u *use) giveBack() {
-	if a := u.attempt; a.watched {
-		a.change(func() { a.current = nil })
+	a := u.attempt
+	a.change(func() { a.current, a.running = nil, a.running-1 })
+	if a.watched {
 		u.interrupt()
 	}
 }
@@ -154,7 +156,7 @@ func guarded[T any](ctx context.Context, a *attempt, s engine.Statement, send fu
 }
 
 func (a *attempt) exec(ctx context.Context, query string, args []any) (sql.Result, error) {
-	return guarded(ctx, a, engine.Statement{SQL: query, Args: args}, func(ctx context.Context) (sql.Result, error) { return a.session.Exec(ctx, query, args) })
+	return guarded(ctx, a, engine.Statement{SQL: query, Args: args}, func(ctx context.Context) (sql.Result, error) { return a.session.ExecContext(ctx, query, args...) })
 }
 
 // prepare leaves the rest of start to each run of the statement.
@@ -167,6 +169,7 @@ func (a *attempt) prepare(ctx context.Context, query string) (*sql.Stmt, error) 
 		return nil, err
 	}
 	defer u.yield()
+	a.change(func() { a.prepared = true })
 	stmt, err := a.session.Tx.PrepareContext(u.ctx, query)
 	return stmt, u.end(err)
 }

@@ -101,6 +101,7 @@ func through[T any](ctx context.Context, t *Transaction, query string, call func
 	case t.closed.Load():
 		return result, sql.ErrTxDone
 	case !a.watched:
+		a.change(func() { a.queried = true })
 		defer a.change(func() { a.unread = true })
 		return guarded(ctx, a, engine.Statement{SQL: query}, func(context.Context) (T, error) { return call(a.raw()) })
 	}
@@ -176,7 +177,9 @@ func (t *Transaction) Unwrap() *sql.Tx {
 		return cmp.Or(tx, endedTx())
 	}
 	a.Expose()
-	a.expose()
+	if !a.expose() {
+		return endedTx()
+	}
 	return a.raw()
 }
 

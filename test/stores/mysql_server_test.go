@@ -223,6 +223,17 @@ func TestMySQLServerSettings(t *testing.T) {
 		assert.False(t, mustApply(t, user, "demoted").Duplicate)
 	})
 
+	t.Run("read_only between two calls", func(t *testing.T) {
+		b := openBusy(t, db, "mysql", db.Connect(t))
+		ran := b.run(append(plain(5), func(ctx context.Context) error {
+			defer set(t, "read_only", "ON", "OFF")
+			return testdb.Write(ctx, "last")
+		}, nil)...)
+		require.NoError(t, ran[5].err)
+		require.ErrorIs(t, ran[6].err, dedup.ErrUnavailable)
+		require.ErrorContains(t, ran[6].err, "read-only")
+	})
+
 	t.Run("max_allowed_packet", func(t *testing.T) {
 		set(t, "max_allowed_packet", "1048576", "DEFAULT")
 		escaping := db.With(t, "interpolateParams", "true")

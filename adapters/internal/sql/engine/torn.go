@@ -11,7 +11,7 @@ const TornResult = "\x00oncemill: committed halfway\x00"
 
 // ErrTorn is permanent. To run the handler again could double its work, and to ack would lose the rest.
 var ErrTorn error = inside.MisstepError("oncemill: a statement such as a CALL committed an earlier run of the handler halfway, so only a part of its " +
-	"work may be kept: check what is missing, and then either finish it, or undo it and forget the key")
+	"work may be kept: check what is missing, and then either finish it, or undo it and run 'oncemill keys forget --yes'")
 
 // IsTorn reports whether a key's record has [TornResult], and so does not count as processed.
 func IsTorn(r dedup.Record) bool { return r.Duplicate && string(r.Value) == TornResult }

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +26,7 @@ type Dialect interface {
 }
 
 // Database is one store's use of a *sql.DB. It is a [Verifier] or else [Lenient], and may also be
-// a [Blocker], an [Inserter], a [Judge] and a [Sharer].
+// a [Blocker], a [Chainer], an [Inserter], a [Judge] and a [Sharer].
 type Database interface {
 	// These are those of [engine.Driver], but fn may run more than once.
 	Capacity() engine.Capacity
@@ -101,15 +102,16 @@ type Session struct {
 	// AllowCommit, if set, lifts a veto on commits.
 	AllowCommit func()
 
-	// Prepared, if set, keeps handlers' statements until the transaction ends, for a driver
+	// Prepared, if set, keeps statements until the session is closed, for a driver
 	// that would prepare each of them every time.
 	Prepared map[string]*sql.Stmt
 
-	lasting atomic.Pointer[error]
+	opened    time.Time // when the connection left the pool
+	commits   int       // on it since then
+	preparing sync.Mutex
+	ended     bool // by SQL, of which Tx knows nothing
+	lasting   atomic.Pointer[error]
 }
-
-// maxPrepared is for a server that limits the prepared statements of all its clients together.
-const maxPrepared = 32
 
 // New takes a connection from db, which is that of database.
 func New(ctx context.Context, db *sql.DB, database Database) (*Session, error) {
@@ -117,7 +119,7 @@ func New(ctx context.Context, db *sql.DB, database Database) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{Database: database, Conn: conn}
+	s := &Session{Database: database, Conn: conn, opened: time.Now()}
 	s.Context, s.abort = context.WithCancel(context.WithoutCancel(ctx))
 	return s, nil
 }
@@ -134,47 +136,16 @@ func (s *Session) Begin(ctx context.Context, isolation sql.IsolationLevel) error
 	return err
 }
 
-// Exec runs a handler's statement. With Prepared, calls of it and of [Session.Query] must not overlap.
-func (s *Session) Exec(ctx context.Context, query string, args []any) (sql.Result, error) {
-	switch stmt, err := s.prepared(ctx, query, args); {
-	case err != nil:
-		return nil, err
-	case stmt != nil:
-		return stmt.ExecContext(ctx, args...)
-	default:
-		return s.Tx.ExecContext(ctx, query, args...)
-	}
-}
-
-// Query is [Session.Exec] for a statement with rows.
-func (s *Session) Query(ctx context.Context, query string, args []any) (*sql.Rows, error) {
-	switch stmt, err := s.prepared(ctx, query, args); {
-	case err != nil:
-		return nil, err
-	case stmt != nil:
-		return stmt.QueryContext(ctx, args...)
-	default:
-		return s.Tx.QueryContext(ctx, query, args...)
-	}
-}
-
-// prepared returns nil for a statement that is to be sent as it is.
-func (s *Session) prepared(ctx context.Context, query string, args []any) (stmt *sql.Stmt, err error) {
-	stmt = s.Prepared[query]
-	if stmt == nil && s.Prepared != nil && len(args) > 0 && len(s.Prepared) < maxPrepared {
-		stmt, err = s.Tx.PrepareContext(ctx, query)
-		s.Prepared[query] = stmt
-	}
-	return stmt, err
-}
-
 // Commit is [engine.Attempt.Commit] without the checks.
 func (s *Session) Commit(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.abort)()
 	if s.AllowCommit != nil {
 		s.AllowCommit()
 	}
-	err := s.Tx.Commit()
+	return s.committed(ctx, s.Tx.Commit())
+}
+
+func (s *Session) committed(ctx context.Context, err error) error {
 	if err == nil && ctx.Err() != nil { // see Querier
 		return engine.OutcomeUnknown(ctx.Err())
 	}
@@ -187,6 +158,9 @@ func (s *Session) Rollback(ctx context.Context) error {
 	err := s.Tx.Rollback()
 	if err != nil && !errors.Is(err, sql.ErrTxDone) {
 		s.abort() // which tells Undo that the transaction may still be open
+	}
+	if s.ended {
+		return sql.ErrTxDone
 	}
 	return err
 }

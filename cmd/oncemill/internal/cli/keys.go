@@ -167,7 +167,7 @@ undo its effects first.`,
 			a.notef("The %s was processed at %s.", describeKey(key), zoned(record.ProcessedAt))
 			err = a.confirm(ctx, "Forget it, so that any copy or letter of its event is applied again?")
 		}
-		if stored && err == nil {
+		if (stored || a.yes && !store.overruled) && err == nil { // Lookup leaves out a key that was committed halfway
 			stored, err = store.Keys.(forgetter).Forget(ctx, key) // the command opens no other kind
 		}
 

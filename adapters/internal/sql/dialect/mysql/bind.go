@@ -19,6 +19,9 @@ const placeholder = `/*! ? */`
 // unbound starts a statement whose arguments this package wants back as they are.
 const unbound = "/* unbound */"
 
+// word is text of letters and digits only, which needs no hex.
+type word string
+
 // bind writes a statement's arguments into it, in place of $1, $2 and so on. That saves
 // the round trips of a prepared statement. Text and bytes go in hex, which no character
 // set or sql_mode can misread, and compare as bytes.
@@ -49,6 +52,9 @@ func bind(s engine.Statement) engine.Statement {
 
 // appendLiteral reports false for a value that is left to the driver.
 func appendLiteral(sql []byte, arg any) ([]byte, bool) {
+	if w, ok := arg.(word); ok {
+		return append(append(append(sql, '\''), w...), '\''), true
+	}
 	if ids, ok := arg.(engine.IDs); ok {
 		sql = append(sql, '0') // no list may be empty
 		for _, id := range ids {
@@ -84,4 +90,34 @@ func appendBytes(sql, value []byte) ([]byte, bool) {
 		return sql, false
 	}
 	return append(hex.AppendEncode(append(sql, "x'"...), value), '\''), true
+}
+
+// apart is bind for a statement that stays prepared. Its arguments must be numbers, text and bytes.
+func apart(s engine.Statement) engine.Statement {
+	var (
+		sql  strings.Builder
+		args = make([]any, 0, 2*len(s.Args))
+	)
+	sql.Grow(2 * len(s.SQL))
+	for rest := s.SQL; ; {
+		before, after, found := strings.Cut(rest, "$")
+		if sql.WriteString(before); !found {
+			return engine.Statement{SQL: sql.String(), Args: args}
+		}
+		arg, place := s.Args[after[0]-'1'], "UNHEX(?)"
+		switch value := arg.(type) {
+		case word:
+			arg, place = string(value), "?"
+		case string:
+			arg = hex.EncodeToString([]byte(value))
+		case []byte:
+			if value != nil {
+				arg = hex.EncodeToString(value)
+			}
+		default:
+			place = "CAST(? AS SIGNED)"
+		}
+		sql.WriteString(place)
+		args, rest = append(args, arg), after[1:]
+	}
 }

@@ -13,7 +13,7 @@ import (
 // claimTables are those that a role must be able to write to in order to handle messages.
 // Not every program uses the outbox, or has rights on it.
 var claimTables = []string{"processed_events", "prune_marks", "dead_letters", "letter_history", "failures", "workers",
-	"consumers", "leases", "lease_prune_marks", "runs", "steps"}
+	"consumers", "leases", "lease_prune_marks", "runs", "steps", "counts", "troubles"}
 
 // Inspect implements [engine.Dialect]. A read-only connection has been refused before it.
 func (Dialect) Inspect(ctx context.Context, q engine.Querier, o engine.Options) (found engine.Finding, err error) {

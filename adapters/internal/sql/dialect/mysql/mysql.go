@@ -57,7 +57,7 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 		Bind:       bind,
 		Split:      split,
 		Hurry:      `SET SESSION innodb_lock_wait_timeout = 1`,
-		Claim:      claim(o),
+		Claim:      claimSQL,
 		Committing: `SELECT IS_USED_LOCK(` + keyLock(o, "$1", "$2", "$3") + `) IS NOT NULL`,
 		Keys:       keySQL,
 		Group:      &groupSQL,

@@ -3,6 +3,8 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +23,9 @@ func (Dialect) Open(db *sql.DB, o engine.Options) session.Database {
 			session.Own: newSettings(sql.LevelReadCommitted, ownIdling, append([]setting{manual}, ownSettings...)...),
 		},
 	}
+	if _, path := session.ConnectorOf(db); path == "github.com/go-sql-driver/mysql" {
+		d.spares = session.NewSpares(db, "COMMIT", false)
+	}
 	for _, level := range []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable} {
 		d.transactions[level] = newSettings(level, o.IdleTimeout, manual)
 		d.groups[level] = newSettings(level, ownIdling, append([]setting{manual}, groupSettings...)...)
@@ -34,7 +39,8 @@ type database struct {
 	transactions map[sql.IsolationLevel]settings
 	groups       map[sql.IsolationLevel]settings
 	options      engine.Options
-	atHome       atomic.Pointer[string] // see home
+	atHome       atomic.Pointer[home]
+	spares       *session.Spares
 	surveyed     atomic.Pointer[survey]
 }
 
@@ -87,6 +93,23 @@ func (d *database) begin(ctx context.Context, settings settings) (*session.Sessi
 		return nil, err
 	}
 	return s, nil
+}
+
+func (d *database) Spares() *session.Spares { return d.spares }
+
+// WouldPrepare implements [session.Chainer]. With interpolateParams the driver does not, and the
+// user may depend on that: for a proxy, or for several statements in one query.
+func (*database) WouldPrepare(ctx context.Context, s *session.Session) (would bool, err error) {
+	err = s.Conn.Raw(func(driverConn any) (err error) {
+		if execer, ok := driverConn.(sqldriver.ExecerContext); ok {
+			_, err = execer.ExecContext(ctx, "DO ?", []sqldriver.NamedValue{{Ordinal: 1, Value: int64(0)}})
+		}
+		if would = errors.Is(err, sqldriver.ErrSkip); would {
+			return nil
+		}
+		return err
+	})
+	return would, err
 }
 
 // Committed takes only a conflict or a read-only server for proof that the commit failed.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	sqldriver "database/sql/driver"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
@@ -19,8 +20,10 @@ import (
 const (
 	isolationLevel = `/*!80000 @@SESSION.transaction_isolation */ /*M!100600 @@SESSION.tx_isolation */`
 
-	// isReadOnly counts read_only, although an administrator could write in spite of it.
-	isReadOnly = `(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only
+	// isDemoted counts, although an administrator could write in spite of it.
+	isDemoted = `CONCAT(@@read_only) NOT IN ('0', 'OFF')`
+
+	isReadOnly = `(` + isDemoted + ` OR @@innodb_read_only
 		OR /*!80000 @@transaction_read_only */ /*M! @@tx_read_only */)`
 )
 
@@ -97,8 +100,14 @@ func (d *database) apply(ctx context.Context, conn *sql.Conn, s settings) error 
 	}
 }
 
-// home returns the end of a SET that fails outside the database where the store first found its
-// tables. USE outlasts its sender's hold on a connection, and another database has other keys.
+// home is the database where the store first found its tables. USE outlasts its sender's hold on
+// a connection, and another database has other keys.
+type home struct {
+	name  []byte
+	check string // the end of a SET that fails in any other
+}
+
+// home returns its check, or "" while there are no tables.
 func (d *database) home(ctx context.Context, conn *sql.Conn) (string, error) {
 	if d.atHome.Load() == nil {
 		var name string
@@ -109,9 +118,10 @@ func (d *database) home(ctx context.Context, conn *sql.Conn) (string, error) {
 		} else if err != nil {
 			return "", err
 		}
-		d.atHome.CompareAndSwap(nil, new(", "+assert(`HEX(DATABASE()) = '`+name+`'`, "elsewhere")))
+		decoded, _ := hex.DecodeString(name) // it is the server's own hex
+		d.atHome.CompareAndSwap(nil, &home{decoded, ", " + assert(`HEX(DATABASE()) = '`+name+`'`, "elsewhere")})
 	}
-	return *d.atHome.Load(), nil
+	return d.atHome.Load().check, nil
 }
 
 // undo also gives up the session's named locks. No transaction may be open: turning

@@ -5,7 +5,11 @@ import (
 	"context"
 	"database/sql"
 	sqldriver "database/sql/driver"
+	"fmt"
 	"reflect"
+	"runtime"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/oncemill/oncemill/adapters/internal/sql/engine"
@@ -13,9 +17,37 @@ import (
 )
 
 // Open implements [session.Dialect].
-func (Dialect) Open(db *sql.DB, _ engine.Options) session.Database { return database{db} }
+func (Dialect) Open(db *sql.DB, _ engine.Options) session.Database {
+	d := database{db: db}
+	if isUnhooked(db) { // a session that chains is never idle, so a pooler cannot move it
+		d.spares = session.NewSpares(db, "COMMIT AND CHAIN", true)
+	}
+	return d
+}
 
-type database struct{ db *sql.DB }
+const (
+	libPQ     = "github.com/lib/pq"
+	pgxStdlib = "github.com/jackc/pgx/v5/stdlib"
+)
+
+// isUnhooked reports that no code but the driver's runs as a connection leaves db.
+func isUnhooked(db *sql.DB) bool {
+	connector, path := session.ConnectorOf(db)
+	if path != pgxStdlib || connector.Type().Name() == "driverConnector" { // as from sql.Open
+		return path == libPQ || path == pgxStdlib
+	}
+	pool, reset := connector.FieldByName("pool"), connector.FieldByName("ResetSession")
+	if !pool.IsValid() || !pool.IsZero() || reset.Kind() != reflect.Func || reset.IsNil() {
+		return false
+	}
+	file, _ := runtime.FuncForPC(reset.Pointer()).FileLine(reset.Pointer()) // its default is a function too
+	return strings.Contains(file, "jackc/pgx/v5") && strings.HasSuffix(file, "/stdlib/sql.go")
+}
+
+type database struct {
+	db     *sql.DB
+	spares *session.Spares
+}
 
 func (d database) Capacity() engine.Capacity {
 	stats := d.db.Stats()
@@ -55,6 +87,26 @@ func (database) Committed(conn *sql.Conn, err error) error {
 	default:
 		return engine.OutcomeUnknown(err)
 	}
+}
+
+func (d database) Spares() *session.Spares { return d.spares }
+
+// WouldPrepare implements [session.Chainer]. pgx keeps statements itself. lib/pq numbers them from 1, which
+// would clash on a connection that a pooler shares. A pooler gives its clients a process ID of its own making.
+func (database) WouldPrepare(ctx context.Context, s *session.Session) (direct bool, err error) {
+	var told int64
+	err = s.Conn.Raw(func(driverConn any) error {
+		if conn := reflect.Indirect(reflect.ValueOf(driverConn)); conn.Kind() == reflect.Struct && conn.Type().PkgPath() == libPQ {
+			if id := conn.FieldByName("processID"); id.CanInt() {
+				told = id.Int()
+			}
+		}
+		return nil
+	})
+	if err == nil && told != 0 {
+		err = s.Tx.QueryRowContext(ctx, fmt.Sprint("SELECT pg_backend_pid()::bigint = ", told)).Scan(&direct)
+	}
+	return direct, err
 }
 
 func (database) Verify(ctx context.Context, s *session.Session) error {
@@ -123,17 +175,31 @@ func pgConnOf(driverConn any) pgConn {
 	return conn
 }
 
+// getters has each reflect.Method that get has looked for, which takes longer than to call it.
+var getters sync.Map
+
+type getter struct {
+	receiver reflect.Type
+	name     string
+}
+
 // get calls a method that takes nothing and returns a pointer. For any other, or for
 // nil, it returns the zero Value.
 func get(receiver reflect.Value, name string) reflect.Value {
 	if !receiver.IsValid() {
 		return reflect.Value{}
 	}
-	method := receiver.MethodByName(name)
-	if !method.IsValid() || method.Type().NumIn() != 0 || method.Type().NumOut() != 1 {
+	key := getter{receiver.Type(), name}
+	method, known := getters.Load(key)
+	if !known {
+		method, _ = receiver.Type().MethodByName(name)
+		getters.Store(key, method)
+	}
+	call := method.(reflect.Method).Func
+	if !call.IsValid() || call.Type().NumIn() != 1 || call.Type().NumOut() != 1 {
 		return reflect.Value{}
 	}
-	if result := method.Call(nil)[0]; result.Kind() == reflect.Pointer && !result.IsNil() {
+	if result := call.Call([]reflect.Value{receiver})[0]; result.Kind() == reflect.Pointer && !result.IsNil() {
 		return result
 	}
 	return reflect.Value{}
