@@ -9,10 +9,7 @@ import (
 	"time"
 )
 
-var (
-	schemaName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}$`)
-	macro      = regexp.MustCompile(`\{([a-z_]+\+?) ?([^{}]*)\}`)
-)
+var schemaName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}$`)
 
 // Schema is a set of oncemill's tables in one kind of database.
 type Schema struct {
@@ -29,14 +26,33 @@ func (s Schema) Own() *SQL { return s.own }
 
 // SQL fills in the [SQL.Macros] of a template.
 func (s Schema) SQL(template string) string {
-	return macro.ReplaceAllStringFunc(template, func(match string) string {
-		parts := macro.FindStringSubmatch(match)
-		text, known := s.own.Macros[parts[1]]
-		if !known {
-			text, parts[2] = s.own.Macros["table"], parts[1]
+	var filled strings.Builder
+	for part := range strings.SplitAfterSeq(template, "}") {
+		before, name, argument := cutMacro(part)
+		filled.WriteString(before)
+		if name == "" {
+			continue
 		}
-		return s.SQL(strings.ReplaceAll(text, "@", parts[2]))
-	})
+		text, known := s.own.Macros[name]
+		if !known {
+			text, argument = s.own.Macros["table"], name
+		}
+		filled.WriteString(s.SQL(strings.ReplaceAll(text, "@", argument)))
+	}
+	return filled.String()
+}
+
+// cutMacro takes apart a text that ends with a macro, and returns any other whole.
+// A regular expression would be most of what it costs to open a store.
+func cutMacro(text string) (before, name, argument string) {
+	open := strings.LastIndexByte(text, '{')
+	inside, closed := strings.CutSuffix(text[open+1:], "}")
+	rest := strings.TrimLeft(inside, "abcdefghijklmnopqrstuvwxyz_")
+	if open < 0 || !closed || rest == inside {
+		return text, "", ""
+	}
+	rest = strings.TrimPrefix(rest, "+")
+	return text[:open], strings.TrimSuffix(inside, rest), strings.TrimPrefix(rest, " ")
 }
 
 // Statement fills in template as [Schema.SQL] does, and remembers the result for good.
