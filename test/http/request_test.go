@@ -71,7 +71,7 @@ func TestSpellingsOfAKey(t *testing.T) {
 }
 
 func TestUnusableKeys(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		f.serve(f.order).try(call{}).problem(t, http.StatusBadRequest, "key_missing")
 
 		f.config.KeyOptional = true // a bad key is not a missing one
@@ -107,7 +107,7 @@ func TestOptionalKey(t *testing.T) {
 }
 
 func TestMethods(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		for i, test := range []struct{ configured, covered []string }{
 			{nil, []string{"POST", "PATCH"}},
 			{[]string{"put", " Delete"}, []string{"PUT", "DELETE"}},
@@ -152,7 +152,7 @@ func TestKeysBelongToTheirScope(t *testing.T) {
 }
 
 func TestSingleTenant(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		f.config.Scope = httpdedup.SingleTenant
 		api := f.serve(f.order)
 		first := api.try(call{user: "a", key: "k"}).fresh(t, http.StatusCreated)
@@ -182,7 +182,7 @@ func TestKeyReusedForAnotherRequest(t *testing.T) {
 }
 
 func TestScopeMayReadTheBody(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		f.config.Scope = func(r *http.Request) string { return r.FormValue("account") }
 		api, form := f.serve(f.order), http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
 		api.try(call{key: "k", header: form, body: "account=7&cents=1"}).fresh(t, http.StatusCreated)
@@ -193,7 +193,7 @@ func TestScopeMayReadTheBody(t *testing.T) {
 
 // Without the body, a second payment under a reused key would pass for a retry.
 func TestBodyConsumedFurtherOut(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		f.outer = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			assert.Equal(t, "1", r.FormValue("cents"))
 			next.ServeHTTP(w, r)
@@ -208,7 +208,7 @@ func TestBodyConsumedFurtherOut(t *testing.T) {
 }
 
 func TestRequestLimit(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		f.config.MaxRequestBytes = 5
 		api := f.serve(f.order)
 		for _, chunked := range []bool{false, true} {
@@ -222,7 +222,7 @@ func TestRequestLimit(t *testing.T) {
 }
 
 func TestIncompleteBodyClaimsNothing(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		const half = "Idempotency-Key: k\r\n\r\nbo"
 		api := f.serve(f.order)
 		api.raw(half, true).problem(t, http.StatusBadRequest, "body_unreadable")

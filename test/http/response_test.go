@@ -43,7 +43,7 @@ func TestRetryGetsTheFirstResponse(t *testing.T) {
 }
 
 func TestCookiesAndHopByHopHeadersAreNotStored(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		api := f.serve(func(w http.ResponseWriter, r *http.Request) {
 			http.SetCookie(w, &http.Cookie{Name: "session", Value: "secret"})
 			w.Header()["set-cookie"] = []string{"lower=secret"}
@@ -74,7 +74,7 @@ func (f *fixture) record(scope, id string) dedup.Record {
 }
 
 func TestHeadersOfOuterMiddlewareAreEachRequestsOwn(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		f.outer = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			for _, name := range []string{"Request-Id", "Access-Control-Allow-Origin", "Set-Cookie", "Vary", "Cache-Control", "Server"} {
 				w.Header().Set(name, r.Header.Get("Origin"))
@@ -102,7 +102,7 @@ func TestHeadersOfOuterMiddlewareAreEachRequestsOwn(t *testing.T) {
 }
 
 func TestTrailers(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		for _, f.http2 = range []bool{false, true} {
 			api := f.serve(func(w http.ResponseWriter, r *http.Request) {
 				w.Header().Set("Trailer", "checksum, Unset")

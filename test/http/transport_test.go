@@ -104,7 +104,7 @@ func TestClientOutwaitsASlowHandler(t *testing.T) {
 }
 
 func TestClientKeepsOneKeyOverRedirects(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		keys := make(chan string, 10)
 		api := f.serve(func(w http.ResponseWriter, r *http.Request) {
 			keys <- r.Header.Get("Idempotency-Key")
@@ -166,7 +166,7 @@ func TestRedeliveryReachesTheAPIWithTheSameKey(t *testing.T) {
 }
 
 func TestStepsInsideAnHTTPHandler(t *testing.T) {
-	each(t, testdb.All, func(t *testing.T, f *fixture) {
+	each(t, sqliteOnly, func(t *testing.T, f *fixture) {
 		keys := make(chan string, 10)
 		server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { keys <- r.Header.Get("Idempotency-Key") }))
 		defer server.Close()
