@@ -24,7 +24,8 @@ services:
         FROM postgres:18.6
         RUN apt-get update && apt-get install --yes --no-install-recommends pgbouncer
         RUN printf '%s\n' '[databases]' 'postgres = host=postgres user=postgres' '[pgbouncer]' 'listen_addr = *' \
-          'auth_type = any' 'pool_mode = transaction' 'default_pool_size = 6' 'max_client_conn = 400' >/pgbouncer.ini
+          'auth_type = any' 'pool_mode = transaction' 'default_pool_size = 6' 'max_client_conn = 400' \
+          'ignore_startup_parameters = extra_float_digits' >/pgbouncer.ini
         USER postgres
         ENTRYPOINT ["/usr/sbin/pgbouncer", "/pgbouncer.ini"]
     depends_on:

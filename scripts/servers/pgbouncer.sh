@@ -32,7 +32,7 @@ start() {
 		# The pool is small, so that a client's transactions meet different servers.
 		printf '%s\n' '[databases]' "postgres = $target" '[pgbouncer]' 'listen_addr = 127.0.0.1' "listen_port = $port" \
 			'unix_socket_dir =' 'auth_type = any' 'pool_mode = transaction' 'default_pool_size = 6' 'max_client_conn = 400' \
-			'log_connections = 0' 'log_disconnections = 0' >"$config"
+			'ignore_startup_parameters = extra_float_digits' 'log_connections = 0' 'log_disconnections = 0' >"$config"
 		launch TERM 'process up' "${unprivileged[@]}" env LD_LIBRARY_PATH="$(echo "$bin"/../lib/*-linux-gnu*)" "$bin/pgbouncer" "$config" &&
 			return 0
 		grep -q 'already in use' "$log" || break
