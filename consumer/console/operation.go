@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
@@ -50,7 +51,8 @@ type operation struct {
 	cancel  context.CancelFunc
 
 	begun, ended chan struct{}
-	refusal      error // why it did not begin
+	refusal      error       // why it did not begin
+	own          atomic.Bool // it has begun here, and not in another console
 
 	mu     sync.Mutex
 	report report
@@ -98,7 +100,7 @@ func (c *Handler) launch(v *visit, o *operation, confirmed map[int64]deadletter.
 	return v.redirect("/replays/" + o.id)
 }
 
-// admit returns the operation that runs here under o's ID.
+// admit returns the operation that runs here under o's ID, which it starts if there is none.
 func (c *Handler) admit(o *operation) (*operation, error) {
 	all := &c.operations
 	all.mu.Lock()
@@ -125,7 +127,13 @@ func (c *Handler) admit(o *operation) (*operation, error) {
 	all.byID[o.id] = o
 	all.running.Go(func() {
 		defer cancel()
-		c.run(ctx, o)
+		// Nothing changes until it is on record.
+		isNew, err := c.logbook().Begin(context.WithoutCancel(ctx), letters.Operation{ID: o.id, Report: o.encode(), Subjects: packIDs(o.letters)})
+		o.refusal = err
+		o.own.Store(err == nil && isNew)
+		if close(o.begun); o.own.Load() {
+			c.run(ctx, o)
+		}
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		delete(all.byID, o.id)
@@ -134,15 +142,9 @@ func (c *Handler) admit(o *operation) (*operation, error) {
 	return o, nil
 }
 
-// run changes nothing until o is on record.
+// run does the work, and reports on it until it has ended.
 func (c *Handler) run(ctx context.Context, o *operation) {
 	steady, logbook := context.WithoutCancel(ctx), c.logbook()
-	isNew, err := logbook.Begin(steady, letters.Operation{ID: o.id, Report: o.encode(), Subjects: packIDs(o.letters)})
-	o.refusal = err
-	if close(o.begun); err != nil || !isNew {
-		return
-	}
-
 	outcome := make(chan error)
 	go func() { outcome <- o.work(ctx, o) }()
 	for working := true; working; {
@@ -157,6 +159,7 @@ func (c *Handler) run(ctx context.Context, o *operation) {
 		}
 	}
 
+	var err error
 	for since := time.Now(); time.Since(since) < reportPatience; time.Sleep(reportEvery) {
 		if _, err = logbook.Report(steady, o.id, o.encode(), true); err == nil {
 			return
@@ -167,18 +170,25 @@ func (c *Handler) run(ctx context.Context, o *operation) {
 
 func (c *Handler) logbook() letters.Logbook { return letters.Of(c.store).Letters }
 
-// stop leaves its request in the store, for the console that runs the operation.
+// get returns nil unless this process runs the operation.
+func (all *operations) get(id string) *operation {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if o := all.byID[id]; o != nil && o.own.Load() {
+		return o
+	}
+	return nil
+}
+
+// stop leaves its request in the store if another console runs the operation.
 func (c *Handler) stop(v *visit) error {
 	id := v.PathValue("id")
 	if !operationID.MatchString(id) {
 		return errNoOperation
 	}
-	c.operations.mu.Lock()
-	if o := c.operations.byID[id]; o != nil {
+	if o := c.operations.get(id); o != nil {
 		o.stop(v.actor)
-	}
-	c.operations.mu.Unlock()
-	if err := c.logbook().AskToStop(v.Context(), id, v.actor); err != nil {
+	} else if err := c.logbook().AskToStop(v.Context(), id, v.actor); err != nil {
 		return err
 	}
 	return v.redirect("/replays/" + id)

@@ -28,7 +28,12 @@ type progress struct {
 	undone            bool // a letter failed, was held back or did not run
 }
 
-func newProgress(o letters.Operation) (progress, error) {
+// progressOf prefers what this process knows of its own operations, whose reports may be
+// waiting behind a handler for SQLite's write lock.
+func (c *Handler) progressOf(o letters.Operation) (progress, error) {
+	if own := c.operations.get(o.ID); own != nil && !o.Ended {
+		o.Report, o.Lapsed = own.encode(), false
+	}
 	p := progress{ID: o.ID, StartedAt: o.StartedAt, ReportedAt: o.ReportedAt, Running: !o.Ended && !o.Lapsed, Interrupted: o.Lapsed}
 	if err := json.Unmarshal(o.Report, &p.report); err != nil {
 		return p, fmt.Errorf("reading the record of operation %s: %w", o.ID, err)
@@ -146,7 +151,7 @@ func (c *Handler) watch(v *visit) error {
 		return cmp.Or(err, errNoOperation)
 	}
 	var page progressPage
-	if page.progress, err = newProgress(stored); err != nil {
+	if page.progress, err = c.progressOf(stored); err != nil {
 		return err
 	}
 	if page.Interrupted {
@@ -227,7 +232,7 @@ func (c *Handler) listOperations(v *visit) error {
 	}
 	all := make([]progress, len(stored))
 	for i, o := range stored {
-		if all[i], err = newProgress(o); err != nil {
+		if all[i], err = c.progressOf(o); err != nil {
 			return err
 		}
 	}

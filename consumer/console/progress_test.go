@@ -110,6 +110,8 @@ func TestAReplayWhoseConsoleDiedShowsWhereItsLettersStand(t *testing.T) {
 			return f.apply(msg)
 		})
 		replay := f.form("/preview?error=boom").confirm().path
+		time.Sleep(2 * letters.HeartbeatLife)
+		require.Contains(t, f.get(replay).text(), "Replay running", "its own console knows better than the store")
 
 		f.anotherConsole(nil)
 		require.Regexp(t, "Where its 12 letters stand now 10 replayed .* 2 parked", f.until(replay, "Replay interrupted"))
