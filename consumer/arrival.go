@@ -34,14 +34,21 @@ func (p *processor) arrive(ctx context.Context, topic string) context.Context {
 	if topic == "" && queue.Name != "" {
 		topic = path.Base(queue.Name)
 	}
-	return &routed{ctx, p.Name, topic}
+	names := p.names
+	if topic != p.Topic {
+		names.topic = topic
+	}
+	return &routed{ctx, names}
 }
 
 // routed answers as the context of a Watermill router does.
 type routed struct {
 	context.Context
-	handler, topic string
+	routeNames
 }
+
+// routeNames are strings. Each look at one would allocate, if it were kept as such.
+type routeNames struct{ handler, topic any }
 
 var (
 	handlerKey    = keyReadBy(message.HandlerNameFromCtx)

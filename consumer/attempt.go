@@ -13,6 +13,7 @@ import (
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/inside"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/wire"
 )
 
 var (
@@ -30,7 +31,8 @@ type job struct {
 	key  dedup.Key
 	once dedup.KeyedFunc
 
-	place *member // in the line for batches; may be nil
+	opened *wire.Memo // what finding the key has shown of msg; may be nil
+	place  *member    // in the line for batches; may be nil
 
 	// suspect is set, to where crashes are counted, if msg may kill the process.
 	suspect letters.Count
@@ -137,6 +139,9 @@ func (s pass) lastLook(j job) error {
 
 // run takes the job through the middleware.
 func (j job) run(ctx context.Context, handle message.NoPublishHandlerFunc) (ran bool, err error) {
+	if j.opened != nil {
+		ctx = j.opened.In(ctx)
+	}
 	err = guard(func() error {
 		followUps, applied, err := j.once(j.key, withContext(ctx, j.msg), func(msg *message.Message) ([]*message.Message, error) {
 			if ran = true; j.crashed {
@@ -163,16 +168,7 @@ func (p *processor) call(ctx context.Context, timeout time.Duration, fair bool, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-
-	overdue := time.AfterFunc(max(timeout+p.Timeout, timeout), func() { // the sum may overflow
-		p.stuck.Add(1)
-		p.log.Error("oncemill: a handler ignores its context and is still running at twice its timeout", "timeout", p.Timeout)
-	})
-	defer func() {
-		if !overdue.Stop() {
-			p.stuck.Add(-1)
-		}
-	}()
+	defer p.unwatchCall(p.watchCall(max(timeout+p.Timeout, timeout))) // the sum may overflow
 
 	err := guard(func() error { return handle(ctx) })
 	if err == nil && inside.InTransaction(ctx) && errors.Is(ctx.Err(), context.DeadlineExceeded) {

@@ -185,11 +185,13 @@ func (e *endpoint) laneOf(msg *message.Message) string {
 
 // settle takes one message to its answer. An ack must be held back for a while, if it says so.
 func (e *endpoint) settle(c *call, msg *message.Message, place *member) (hold time.Duration, err error) {
+	wait.GrowStack()
 	ctx, cancel := context.WithCancel(withCall(context.WithoutCancel(msg.Context()), c))
 	defer cancel()
 	defer context.AfterFunc(c.alive, cancel)()
 
-	e.instruments.Consumed(e.arrive(ctx, e.Topic), e.Name, 1)
+	ctx = e.arrive(ctx, e.Topic)
+	e.instruments.Consumed(ctx, e.Name, 1)
 	d := e.try(ctx, c, msg, place)
 	for d.keep && e.letters != nil && wait.Sleep(c.active, d.after) {
 		d = e.try(ctx, c, msg, nil)

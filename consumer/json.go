@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/wire"
 )
 
@@ -49,7 +50,7 @@ func (s shape) decode(msg *message.Message, into any) error {
 	if s.takesAnything {
 		return unmarshal(msg.Payload, into)
 	}
-	contents := wire.Open(msg)
+	contents := contentsOf(msg)
 	if contents.Err != nil {
 		return contents.Err
 	}
@@ -76,6 +77,14 @@ func (s shape) decode(msg *message.Message, into any) error {
 		return err
 	}
 	return s.check(inner)
+}
+
+// contentsOf spares a plain payload another pass, if it is still as the middleware saw it.
+func contentsOf(msg *message.Message) wire.Contents {
+	if p, ok := lineage.FromContext(msg.Context()); ok && p.Contents.JSON && len(p.Contents.Envelopes) == 0 && bytes.Equal(p.Message.Payload, msg.Payload) {
+		return p.Contents
+	}
+	return wire.Open(msg)
 }
 
 // unmarshal says what is wrong without quoting the payload, as the errors of

@@ -68,7 +68,7 @@ func (p *processor) lineOf(ctx context.Context, msg *message.Message) (line stri
 	case p.AllowReordering:
 	case p.OrderingKey != nil:
 		err = guard(func() error {
-			line = p.OrderingKey(withContext(ctx, msg.Copy()))
+			line = p.OrderingKey(withContext(ctx, plainCopy(msg)))
 			return nil
 		})
 	case p.BlockOrderingKey, p.isSerial(queue):

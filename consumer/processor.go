@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/oncemill/oncemill/internal/origin"
 	"github.com/oncemill/oncemill/internal/telemetry"
 	"github.com/oncemill/oncemill/internal/wait"
+	"github.com/oncemill/oncemill/internal/wire"
 )
 
 // processor takes one delivery at a time to a decision:
@@ -33,6 +35,7 @@ type processor struct {
 	statedFor  bool // Retry.For is the user's, and not the default
 
 	log      *slog.Logger
+	names    routeNames
 	routes   *routes  // nil unless Handle goes by type
 	batcher  *batcher // nil without HandleBatch
 	rule     dedup.Config
@@ -44,6 +47,7 @@ type processor struct {
 	gate     gate
 	breaker  breaker
 	lines    lines
+	calls    runningCalls
 
 	// scheduled rings when a letter has got a due time, and moved when one with an ordering
 	// key has closed. recovered asks for the retrying letters to be made due.
@@ -70,6 +74,7 @@ func newProcessor(s *shared, h Handler) (p *processor, err error) {
 		}
 	}
 	p = &processor{Handler: h, shared: s, statedFor: statedFor, routes: routes, log: s.config.Logger.With("consumer", h.Name), rule: h.dedupConfig(s.config), scheduled: newBell(), moved: newBell()}
+	p.names = routeNames{h.Name, h.Topic}
 	p.queue.Store(&origin.Queue{})
 	store := s.store
 	if h.HandleBatch != nil {
@@ -105,7 +110,7 @@ type decision struct {
 }
 
 // process decides on a message. It acks one that has committed, is a duplicate, is stored as a
-// letter, or is of a type that the user said to skip.
+// letter, or is of a type that the user said to skip. ctx is from [processor.arrive].
 func (p *processor) process(active, ctx context.Context, msg *message.Message) decision {
 	return p.decide(active, ctx, msg, nil, nil)
 }
@@ -114,8 +119,8 @@ func (p *processor) process(active, ctx context.Context, msg *message.Message) d
 // the one that is kept for it in the line for batches, or nil.
 func (p *processor) decide(active, ctx context.Context, msg *message.Message, notNow error, place *member) decision {
 	defer p.batcher.cancel(place)
-	s := pass{p, active, p.arrive(ctx, p.Topic)}
-	j := job{msg: withContext(s.ctx, msg.Copy()), once: p.once, place: place}
+	s, opened := pass{p, active, ctx}, &wire.Memo{Context: ctx}
+	j := job{msg: withContext(opened, plainCopy(msg)), once: p.once, opened: opened, place: place}
 	if p.routes.skips(j.msg) {
 		p.instruments.Count(s.ctx, p.Name, telemetry.Skipped)
 		return decision{ack: true}
@@ -163,6 +168,13 @@ func (p *processor) decide(active, ctx context.Context, msg *message.Message, no
 		d.failed = true
 		return d
 	}
+}
+
+// plainCopy is Copy without the channels for an answer, which nobody waits for.
+func plainCopy(msg *message.Message) *message.Message {
+	metadata := make(message.Metadata, len(msg.Metadata))
+	maps.Copy(metadata, msg.Metadata)
+	return &message.Message{UUID: msg.UUID, Metadata: metadata, Payload: msg.Payload}
 }
 
 // keyOf applies the handler's key functions. If they fail, the key has no ID.

@@ -19,8 +19,10 @@ type turns struct {
 }
 
 func (t *turns) take(ctx context.Context) error {
-	granted := make(chan struct{})
-	t.change(func() { t.line = append(t.line, granted) })
+	granted := t.ask()
+	if granted == nil {
+		return nil
+	}
 	select {
 	case <-granted:
 		return nil
@@ -34,6 +36,19 @@ func (t *turns) take(ctx context.Context) error {
 		}
 	})
 	return ctx.Err()
+}
+
+// ask takes a turn and returns nil, or else gets in line.
+func (t *turns) ask() (granted chan struct{}) {
+	t.change(func() {
+		if len(t.line) == 0 && t.taken < t.limit() {
+			t.taken++
+			return
+		}
+		granted = make(chan struct{})
+		t.line = append(t.line, granted)
+	})
+	return granted
 }
 
 func (t *turns) end() { t.change(func() { t.taken-- }) }

@@ -85,8 +85,8 @@ func (k *Kind) IsCloudEvent() bool { return k == cloudEvent }
 // CloudEvent is the pair that the CloudEvents specification makes unique.
 type CloudEvent struct{ Source, ID string }
 
-// Open looks through every envelope around msg, without changing it.
-func Open(msg *message.Message) Contents {
+// open is [Open] without a [Memo].
+func open(msg *message.Message) Contents {
 	c := Contents{Metadata: msg.Metadata, Payload: msg.Payload, UUID: msg.Metadata[SNSUUID]}
 	for range maxDepth + 1 {
 		var compact []byte
