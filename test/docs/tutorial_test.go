@@ -24,7 +24,7 @@ import (
 // instruction matches what the tutorial has its reader do or see.
 var instruction = regexp.MustCompile("(?s)" + strings.Join([]string{
 	"(`\\./bank)([^`]*)`", "(```json\n)(.*?)```", "(```console\n)(.*?)```",
-	"(log says )`(.*?)`", "(`balance: )(\\d+)`", "(`)((?:touch|rm) outage)`",
+	"(log)\\s+says\\s+`(.*?)`", "(`balance: )(\\d+)`", "(`)((?:touch|rm) outage)`",
 }, "|"))
 
 func TestTheTutorialDoesWhatItSays(t *testing.T) {
@@ -54,7 +54,7 @@ func TestTheTutorialDoesWhatItSays(t *testing.T) {
 		case "```json\n":
 			pasted, before = strings.Count(text, "\n"), len(bank.output.String())
 			fmt.Fprint(bank.input, text)
-		case "log says ":
+		case "log":
 			eventually(t, func(t *assert.CollectT) {
 				assert.GreaterOrEqual(t, strings.Count(bank.output.String()[before:], text), pasted, text)
 			})

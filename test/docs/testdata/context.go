@@ -32,8 +32,6 @@ import (
 	"go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/propagation"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
 	"gorm.io/gorm"
 
 	"github.com/oncemill/oncemill/adapters/awslambda"
@@ -64,14 +62,13 @@ var (
 	t      *testing.T
 	logger watermill.LoggerAdapter
 
-	pool, leasePool, queuePool *pgxpool.Pool
-	db, leaseDB                *sql.DB
-	dbx                        *sqlx.DB
-	orm                        *gorm.DB
+	pool, queuePool *pgxpool.Pool
+	db              *sql.DB
+	dbx             *sqlx.DB
+	orm             *gorm.DB
 
 	cfg          aws.Config
 	client       *pubsub.Client
-	sqsClient    *sqs.Client
 	dynamoClient *dynamodb.Client
 	redisClient  *redis.Client
 
@@ -96,10 +93,6 @@ type (
 	Order   struct{ ID, Cents int64 }
 	Receipt struct{ ID string }
 
-	database struct {
-		insertRow func(context.Context) error
-		countRows func(context.Context) (int, error)
-	}
 	queries interface {
 		AddCredit(context.Context, struct{}) error
 	}
@@ -107,27 +100,20 @@ type (
 
 var (
 	account, accountID, orderID, queue, url string
-	amount, cents                           int64
+	cents                                   int64
 	payload                                 []byte
 	body                                    io.Reader
-	credit, params                          struct{}
+	params                                  struct{}
 
-	apply          func(context.Context, Order) error
-	charge         message.NoPublishHandlerFunc
-	subscriptionOf func(string) string
+	apply  func(context.Context, Order) error
+	charge message.NoPublishHandlerFunc
 
-	userOf                  func(*http.Request) string
-	authenticate            func(http.Handler) http.Handler
-	createOrder, placeOrder http.HandlerFunc
+	userOf       func(*http.Request) string
+	authenticate func(http.Handler) http.Handler
 
-	payments interface {
-		Charge(ctx context.Context, cents int64, key string) error
-	}
 	bank interface {
 		Charge(ctx context.Context, key string, cents int64) (Receipt, error)
 	}
 
-	newEmptyDatabase func(*testing.T) database
-	mystore          interface{ New(database) dedup.Store }
-	sqlc             interface{ New(tx any) queries }
+	sqlc interface{ New(tx any) queries }
 )
