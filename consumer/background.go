@@ -25,7 +25,9 @@ func (w *Worker) startBackground(keys letters.Place) (stop func()) {
 	}
 	all.Go(func() { w.renew(ctx, keys) })
 	all.Go(func() { w.watchPauses(ctx) })
+	all.Go(func() { w.watchHindrances(ctx) })
 	if w.announced {
+		all.Go(func() { w.fileCauses(ctx) })
 		all.Go(func() {
 			w.heartbeat(ctx)
 			w.withdraw()

@@ -63,7 +63,10 @@ func (w *Worker) enroll(ctx context.Context) (keys letters.Place, err error) {
 	for _, r := range w.runners {
 		r.keysHere = keys.Here
 	}
-	return keys, w.record(ctx, keys)
+	if err = w.record(ctx, keys); err == nil {
+		w.countFor(keys)
+	}
+	return keys, err
 }
 
 // keysAreHere looks through the store of keys for the heartbeat that has just gone to the

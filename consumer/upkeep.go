@@ -53,6 +53,7 @@ func (e *endpoint) upkeep(c *call) error {
 		if e.choring.Acquire(c.active, 1) == nil {
 			err = e.doChores(c.active, c)
 		}
+		e.saveCounts(c)
 		failures <- errors.Join(err, e.doTasks(c.admitted))
 	}
 	if !c.within(work) || e.stuck.Load() > 0 {
@@ -75,8 +76,12 @@ func (e *endpoint) shareOfChores(c *call) {
 	e.logUpkeep(c, e.doChores(share, c))
 }
 
-// shareOfTasks grows with the time that the messages took, as does what they leave to do.
+// shareOfTasks grows with the time that the messages took, as does what they leave to do. The
+// counts are saved beside it.
 func (e *endpoint) shareOfTasks(c *call) {
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { e.saveCounts(c) })
 	share, cancel := context.WithTimeout(c.admitted, max(c.share, time.Since(c.began)))
 	defer cancel()
 	e.logUpkeep(c, e.doTasks(share))

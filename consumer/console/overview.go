@@ -3,67 +3,70 @@ package console
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math"
+	"encoding/hex"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
-// window is a stretch of time that the charts can show.
-type window struct {
-	Name, Label string
-	width       time.Duration
-	bars        int
+const (
+	maxCauses = 5
+	maxHeld   = 1000 // is where the count of held leases stops, for all consumers
+)
+
+func (c *Handler) overviewRoutes() routes {
+	return routes{"GET /{$}": c.overview, "GET /pause": c.askPause, "POST /pause": c.pause, "POST /resume": c.resume}
 }
-
-var windows = []window{{"1h", "1 hour", 2 * time.Minute, 30}, {"24h", "24 hours", time.Hour, 24}, {"7d", "7 days", 6 * time.Hour, 28}}
-
-// intervals ends with the one that is under way.
-func (w window) intervals(now time.Time) letters.Intervals {
-	return letters.Intervals{Start: now.Truncate(w.width).Add(-time.Duration(w.bars-1) * w.width), Width: w.width, Count: w.bars}
-}
-
-const maxCauses = 5
 
 type overviewPage struct {
 	Window  window
 	Windows []window
 	Now     time.Time
 
-	Keys, Open        int64
-	Workers           int
-	Outbox            *letters.Backlog
-	Processed, Parked letters.Activity
-	Consumers         []consumerCard
-	CountLimit        int64
-	intervals         letters.Intervals
-	causes            []deadletter.SummaryRow
+	Consumers []consumerCard // those with the gravest problems first
+	Outbox    *letters.Backlog
+	// OutboxProblems has one or none.
+	OutboxProblems []problem
+
+	// Gravity is that of all problems, and Problems their number.
+	Gravity, Problems int
+
+	Keys, Open, Parked       int64
+	Running, Stopped, Unseen int
+
+	CountLimit int64
+	FlushEvery time.Duration
 }
 
 type consumerCard struct {
-	letters.ConsumerStatus
-	Open       int64
-	Letters    query
-	Charts     [2]chart
-	Causes     []cause
-	MoreCauses int
-	PushedAt   time.Time // when it last ran, if it is pushed to
-
-	// Pruned is true if keys that the chart would count have been removed.
-	Pruned bool
+	facts
+	condition
+	history
+	Letters query
 }
 
-type cause struct {
-	deadletter.SummaryRow
-	URL string
+// Tone is that of its gravest problem, or "".
+func (c consumerCard) Tone() string { return [...]string{"", "warn", "bad"}[gravity(c.Problems)] }
+
+type stateCount struct {
+	Name    string
+	Letters int64
 }
+
+// States counts its letters in each open state.
+func (c consumerCard) States() []stateCount {
+	return []stateCount{{letters.Parked, c.Parked}, {letters.Retrying, c.Retrying}, {letters.Waiting, c.Waiting}, {letters.Marked, c.Marked}}
+}
+
+// Anchor names the card in its page.
+func (c consumerCard) Anchor() string { return anchorOf(c.Name) }
+
+func anchorOf(consumer string) string { return "c-" + hex.EncodeToString([]byte(consumer)) }
 
 func (c *Handler) overview(v *visit) error {
 	name := cmp.Or(v.Form.Get("window"), "24h")
@@ -71,57 +74,90 @@ func (c *Handler) overview(v *visit) error {
 	if i < 0 {
 		return badInput("The window is %q; it must be 1h, 24h or 7d.", letters.Clip(name, 40))
 	}
-	page := overviewPage{Window: windows[i], Windows: windows, CountLimit: letters.CountLimit}
-	status, err := c.measure(v.Context(), v.client, &page)
-	if err != nil {
-		return err
-	}
-
 	roll, err := letters.Of(c.store).Registry.Roll(v.Context())
 	if err != nil {
 		return err
 	}
+	page := overviewPage{Window: windows[i], Windows: windows, Now: roll.Now, CountLimit: letters.CountLimit, FlushEvery: letters.FlushEvery}
+	intervals := page.Window.intervals(roll.Now)
 
-	page.Keys = status.Keys
-	for _, s := range status.Consumers {
-		card := page.card(s)
-		if recorded, _ := roll.Consumer(s.Consumer); recorded.Pushed() {
-			card.PushedAt = recorded.SeenAt
+	var (
+		found letters.Overview
+		held  map[string]int
+	)
+	group, ctx := errgroup.WithContext(v.Context())
+	group.Go(func() (err error) {
+		found, err = c.reports.Overview(ctx, intervals, maxCauses)
+		return err
+	})
+	group.Go(func() (err error) {
+		if page.Outbox, err = c.reports.Backlog(ctx); err == nil {
+			held, err = countHeld(ctx, letters.Of(c.store))
 		}
-		if s.Workers > 0 || !card.PushedAt.IsZero() {
-			page.Workers++
-		}
-		page.Open += card.Open
-		page.Consumers = append(page.Consumers, card)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
 	}
-	slices.SortStableFunc(page.Consumers, func(a, b consumerCard) int { return cmp.Compare(b.Open, a.Open) })
+
+	for name := range held {
+		found.Of(name)
+	}
+	for _, recorded := range roll.Consumers {
+		found.Of(recorded.Name)
+	}
+	for name, survey := range found.Consumers {
+		recorded, _ := roll.Consumer(name)
+		f := facts{Name: name, Survey: survey, Record: recorded, Held: held[name], runs: survey.Workers > 0 || roll.Runs(recorded), now: roll.Now}
+		page.Consumers = append(page.Consumers, consumerCard{f, f.judge(), newHistory(intervals, survey.Bars()), query{"consumer": {name}}})
+	}
+	page.Keys = found.Keys
+	page.sumUp()
 	return c.render(v, http.StatusOK, "overview", page)
 }
 
-// measure reads the keys and the letters side by side.
-func (c *Handler) measure(ctx context.Context, client *deadletter.Client, page *overviewPage) (status letters.Status, err error) {
-	if status, err = c.reports.Status(ctx); err != nil {
-		return status, err
+func (p *overviewPage) sumUp() {
+	slices.SortFunc(p.Consumers, func(a, b consumerCard) int {
+		return cmp.Or(cmp.Compare(gravity(b.Problems), gravity(a.Problems)), cmp.Compare(b.Open(), a.Open()), cmp.Compare(a.Name, b.Name))
+	})
+	p.OutboxProblems = outboxProblems(p.Outbox, p.Now)
+	p.Gravity, p.Problems = gravity(p.OutboxProblems), len(p.OutboxProblems)
+	for _, c := range p.Consumers {
+		p.Gravity, p.Problems = max(p.Gravity, gravity(c.Problems)), p.Problems+len(c.Problems)
+		p.Open, p.Parked = p.Open+c.Open(), p.Parked+c.Parked
+		switch {
+		case c.Unseen:
+			p.Unseen++
+		case c.Stopped:
+			p.Stopped++
+		case c.runs:
+			p.Running++
+		}
 	}
-	page.Now, page.intervals = status.Now, page.Window.intervals(status.Now)
+}
 
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		if page.Outbox, err = c.reports.Backlog(ctx); err != nil {
-			return err
+// countHeld counts the keys in this database that a lease or a step holds.
+func countHeld(ctx context.Context, store letters.Backend) (map[string]int, error) {
+	held := map[string]int{}
+	steps, err := store.Steps.HeldSteps(ctx, "")
+	for _, step := range steps {
+		held[step.Key.Consumer]++
+	}
+	leases, ok := store.Leases.(dedup.HoldLister)
+	if err != nil || !ok {
+		return held, err
+	}
+	total := 0
+	for lease, err := range leases.Held(ctx, "") {
+		if err != nil {
+			return nil, err
 		}
-		page.Processed, err = c.reports.Processed(ctx, namesOf(status.Consumers), page.intervals)
-		return err
-	})
-	group.Go(func() (err error) {
-		if page.Parked, err = c.reports.Parked(ctx, page.intervals); err != nil {
-			return err
+		held[lease.Key.Consumer]++
+		if total++; total == maxHeld {
+			break
 		}
-		page.causes, err = client.Summary(ctx, deadletter.Selection{All: true})
-		return err
-	})
-	err = group.Wait()
-	return status, err
+	}
+	return held, nil
 }
 
 func namesOf(consumers []letters.ConsumerStatus) []string {
@@ -130,103 +166,4 @@ func namesOf(consumers []letters.ConsumerStatus) []string {
 		names[i] = c.Consumer
 	}
 	return names
-}
-
-func (p *overviewPage) card(s letters.ConsumerStatus) consumerCard {
-	card := consumerCard{
-		ConsumerStatus: s,
-		Open:           s.Parked + s.Marked,
-		Letters:        query{"consumer": {s.Consumer}},
-		Pruned:         s.PrunedThrough.After(p.intervals.Start),
-		Charts: [2]chart{
-			newChart("Events processed", "processed", p.intervals, p.Processed.Counts[s.Consumer], p.Processed.Estimated),
-			newChart("Letters parked", "parked", p.intervals, p.Parked.Counts[s.Consumer], false),
-		},
-	}
-	for _, group := range p.causes {
-		switch {
-		case group.Consumer != s.Consumer:
-		case len(card.Causes) == maxCauses:
-			card.MoreCauses++
-		default:
-			card.Causes = append(card.Causes, cause{group, card.Letters.URL("/letters", "error", fixedPart(group.Cause))})
-		}
-	}
-	return card
-}
-
-// fixedPart returns the longest text that all errors of a cause have in common.
-func fixedPart(cause string) (longest string) {
-	if cause == "(other causes)" {
-		return ""
-	}
-	for part := range strings.FieldsFuncSeq(cause, func(r rune) bool { return r == '#' || r == '\ufffd' }) {
-		if part = strings.TrimSpace(part); len(part) > len(longest) {
-			longest = part
-		}
-	}
-	return longest
-}
-
-// chart is a bar chart. Its lengths are percentages of the plot, which can then
-// take any size without stretching its text.
-type chart struct {
-	Title, Kind string
-	Total, Top  string
-	Empty       bool
-	Estimated   bool
-	Bars        []bar
-	Times       [3]string // at the left edge, the middle and the right
-}
-
-type bar struct{ X, Y, Width, Height, Label string }
-
-// newChart takes a count for each interval, or nil for none at all.
-func newChart(title, kind string, in letters.Intervals, counts []int64, estimated bool) chart {
-	show := number[int64]
-	if estimated {
-		show = roughly
-	}
-	layout := "15:04"
-	if in.At(in.Count).Sub(in.Start) >= day {
-		layout = "2 Jan 15:04"
-	}
-
-	var total int64
-	top := roundUp(slices.Max(append([]int64{1}, counts...)))
-	c := chart{Title: title, Kind: kind, Top: number(top) + " in " + span(in.Width), Estimated: estimated}
-	slot := 1 / float64(in.Count)
-	for i, n := range counts {
-		if total += n; n == 0 {
-			continue
-		}
-		height := max(float64(n)/float64(top), 0.02) // or one among thousands would not show
-		c.Bars = append(c.Bars, bar{
-			X: percent((float64(i) + 0.12) * slot), Width: percent(0.76 * slot),
-			Y: percent(1 - height), Height: percent(height),
-			Label: fmt.Sprintf("%s to %s UTC: %s", in.At(i).Format(layout), in.At(i+1).Format("15:04"), show(n)),
-		})
-	}
-	c.Total, c.Empty = show(total), total == 0
-	c.Times = [3]string{in.Start.Format(layout), in.At(in.Count / 2).Format(layout), "now"}
-	return c
-}
-
-func percent(fraction float64) string { return fmt.Sprintf("%.2f%%", 100*fraction) }
-
-// roundUp returns the top of an axis that has room for n.
-func roundUp(n int64) int64 {
-	for power := int64(1); ; power *= 10 {
-		for _, step := range []int64{1, 2, 3, 4, 5, 6, 8} {
-			if step*power >= n {
-				return step * power
-			}
-		}
-	}
-}
-
-// roughly shows an estimate with no more digits than it can claim.
-func roughly(n int64) string {
-	unit := math.Pow10(max(len(decimal(n))-2, 0))
-	return "about " + number(int64(math.Round(float64(n)/unit)*unit))
 }

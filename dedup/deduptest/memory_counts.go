@@ -3,6 +3,7 @@ package deduptest
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/oncemill/oncemill/internal/letters"
@@ -39,4 +40,17 @@ func (c *counts) save(_ context.Context, readings []letters.Reading, troubles []
 	maps.DeleteFunc(c.readings, func(_ int64, r letters.Reading) bool { return expired(r.ExpiresAt()) })
 	maps.DeleteFunc(c.troubles, func(_ int64, t letters.TroubleReading) bool { return expired(t.SeenAt.Add(letters.TroubleLife)) })
 	return nil
+}
+
+func (c *counts) survey(ctx context.Context, o *letters.Overview, in letters.Intervals) error {
+	err := c.Meter().Flush(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, r := range c.readings {
+		s := o.Of(r.Consumer)
+		s.AddReading(in, r)
+		s.ProcessedAt = letters.Later(s.ProcessedAt, r.ProcessedAt.UTC())
+	}
+	o.AddTroubles(now(), slices.Collect(maps.Values(c.troubles)))
+	return err
 }

@@ -90,26 +90,52 @@ func (m *memory) HasKeys(ctx context.Context, consumer string) (transactional, l
 	return transactional, false, err
 }
 
-func (m *memory) Processed(ctx context.Context, _ []string, in letters.Intervals) (activity letters.Activity, err error) {
+func (m *memory) Meter() *letters.Meter { return m.counts.Meter() }
+
+func (*memory) FileCauses(ctx context.Context) (int, error) { return 0, ctx.Err() }
+
+// Overview flushes first, so that a test need not wait for its counts.
+func (m *memory) Overview(ctx context.Context, in letters.Intervals, causes int) (o letters.Overview, err error) {
 	err = m.step(ctx, func() {
-		for key, kept := range m.keys {
-			countAt(&activity, in, key.Consumer, kept.processedAt)
+		o.Keys = int64(len(m.keys))
+		for key := range m.keys {
+			o.Of(key.Consumer).HasKeys = true
 		}
+		for name := range m.pruned {
+			o.Of(name).HasKeys = true
+		}
+		for _, b := range m.beats {
+			s := o.Of(b.consumer)
+			if s.HeardAt = letters.Later(s.HeardAt, b.expiresAt.Add(-letters.HeartbeatLife)); !expired(b.expiresAt) {
+				s.Workers++
+			}
+		}
+		m.surveyLetters(&o, causes)
 	})
-	return activity, err
+	if err == nil {
+		err = m.counts.survey(ctx, &o, in)
+	}
+	return o, err
 }
 
-func (m *memory) Parked(ctx context.Context, in letters.Intervals) (activity letters.Activity, err error) {
-	err = m.step(ctx, func() {
-		for _, l := range m.letters {
-			countAt(&activity, in, l.Key.Consumer, l.ParkedAt)
+func (m *memory) surveyLetters(o *letters.Overview, limit int) {
+	type name struct{ consumer, cause string }
+	causes := map[name]letters.CauseCount{}
+	for _, l := range m.byDigest {
+		switch s := o.Of(l.Key.Consumer); l.Standing() {
+		case letters.Marked:
+			s.Marked++
+		case letters.Retrying:
+			s.Retrying, s.RetryingSince = s.Retrying+1, letters.Earlier(s.RetryingSince, l.ParkedAt)
+		case letters.Waiting:
+			s.Waiting++
+		default:
+			s.Parked, s.ParkedSince = s.Parked+1, letters.Earlier(s.ParkedSince, l.ParkedAt)
 		}
-	})
-	return activity, err
-}
-
-func countAt(activity *letters.Activity, in letters.Intervals, consumer string, at time.Time) {
-	if !at.Before(in.Start) && at.Before(in.At(in.Count)) {
-		activity.Add(in, consumer, int(at.Sub(in.Start)/in.Width), 1)
+		n := name{l.Key.Consumer, letters.Cause(l.LastError)}
+		causes[n] = causes[n].With(letters.CauseCount{Cause: n.cause, Letters: 1, Oldest: l.ParkedAt, Newest: l.ParkedAt, Example: l.ID})
+	}
+	for n, c := range causes {
+		o.Of(n.consumer).AddCause(c, limit)
 	}
 }

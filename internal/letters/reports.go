@@ -23,11 +23,14 @@ type Reports interface {
 	HasKeys(ctx context.Context, consumer string) (transactional, leased bool, err error)
 	// Backlog returns nil for a store without an outbox.
 	Backlog(ctx context.Context) (*Backlog, error)
-	// Processed counts the stored keys by when they were processed. It may count other
-	// consumers' too.
-	Processed(ctx context.Context, consumers []string, in Intervals) (Activity, error)
-	// Parked counts the newest [CountLimit] letters, open or closed, by when they were parked.
-	Parked(ctx context.Context, in Intervals) (Activity, error)
+	// Overview has each consumer's counts in the intervals, and so many of its largest causes. It
+	// takes time in proportion to the open letters.
+	Overview(ctx context.Context, in Intervals, causes int) (Overview, error)
+	// FileCauses stores the [CauseID] of some open letters that lack it, and returns how many. That
+	// changes no overview, but makes it quicker.
+	FileCauses(ctx context.Context) (int, error)
+	// Meter is this process's, which the store's Do feeds and overviews read once it has flushed.
+	Meter() *Meter
 }
 
 // Status is an overview of a store.
@@ -88,24 +91,12 @@ type Intervals struct {
 // At returns the start of interval i.
 func (in Intervals) At(i int) time.Time { return in.Start.Add(time.Duration(i) * in.Width) }
 
-// Activity is how often something happened to each consumer in each interval.
-type Activity struct {
-	Counts map[string][]int64
-
-	// Estimated is true if a count comes from a sample, and Partial if some rows
-	// were left out altogether.
-	Estimated, Partial bool
-}
-
-// Add counts n for a consumer in interval i of in.
-func (a *Activity) Add(in Intervals, consumer string, i int, n int64) {
-	if a.Counts == nil {
-		a.Counts = map[string][]int64{}
+// Grain is the width of the readings that make up the intervals, whose own must be a multiple of it.
+func (in Intervals) Grain() time.Duration {
+	if in.Width < Coarse {
+		return Fine
 	}
-	if a.Counts[consumer] == nil {
-		a.Counts[consumer] = make([]int64, in.Count)
-	}
-	a.Counts[consumer][i] += n
+	return Coarse
 }
 
 // CauseID is what a SQL store keeps of a letter's [Cause], so that an index can count by it.

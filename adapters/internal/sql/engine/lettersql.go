@@ -25,6 +25,9 @@ type LetterSQL struct {
 	// consumer $1 that follow $2, in the order of place, it has the first open letter. It may end in a NULL.
 	Heads string
 
+	// Names returns a query for the consumers in a table of keys. It is nil if GROUP BY hops along the primary key.
+	Names func(table string) string
+
 	// SeeksRows says that (a, b) > (x, y) starts at the right place of an index.
 	SeeksRows bool
 }
@@ -60,6 +63,13 @@ func WithReturning() LetterSQL {
 			UNION ALL
 			SELECT place + 1, ` + headAfter(`(SELECT ordering_key FROM {dead_letters} WHERE letter = head)`) + `
 			FROM heads WHERE head IS NOT NULL AND place < $3)`,
+		Names: func(table string) string {
+			return `WITH RECURSIVE names (name) AS (
+				SELECT min(consumer) FROM ` + table + `
+				UNION ALL
+				SELECT (SELECT min(consumer) FROM ` + table + ` WHERE consumer > name) FROM names WHERE name IS NOT NULL)
+			SELECT name FROM names WHERE name IS NOT NULL`
+		},
 		SeeksRows: true,
 	}
 }

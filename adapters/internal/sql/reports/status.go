@@ -66,7 +66,8 @@ func consumers(x *engine.Exchange) (consumers []letters.ConsumerStatus) {
 			coalesce((SELECT min(letter) FROM {dead_letters} l {by timing} WHERE l.consumer = known.consumer AND ` + isParked + ` AND parked_at = oldest), 0),
 			oldest, pruned_through
 		FROM known LEFT JOIN lettered USING (consumer) LEFT JOIN running USING (consumer) LEFT JOIN {prune_marks} USING (consumer)`
-	found := withKeys(x)
+	found := map[string]letters.ConsumerStatus{}
+	x.Query(eachName(func(name string) { found[name] = letters.ConsumerStatus{Consumer: name} }), names(x, "{processed_events}"))
 	x.Query(func(row engine.Row) error {
 		var c letters.ConsumerStatus
 		err := row.Scan(&c.Consumer, &c.Workers, &c.Parked, &c.Marked, &c.Retrying, &c.Waiting,
@@ -80,16 +81,20 @@ func consumers(x *engine.Exchange) (consumers []letters.ConsumerStatus) {
 	return consumers
 }
 
-// withKeys hops along the primary key from one name to the next, where DISTINCT would read every key.
-func withKeys(x *engine.Exchange) map[string]letters.ConsumerStatus {
-	found := map[string]letters.ConsumerStatus{}
-	for last := ""; ; {
-		var next string
-		x.Query(engine.Into(&next), `SELECT consumer FROM {processed_events} WHERE consumer > $1 ORDER BY consumer {limit 1}`, last)
-		if next == "" {
-			return found
-		}
-		found[next], last = letters.ConsumerStatus{Consumer: next}, next
+// names returns a query for the consumers in a table of keys, which reads one key of each.
+func names(x *engine.Exchange, table string) string {
+	if hop := x.Own().Letters.Names; hop != nil {
+		return hop(table)
+	}
+	return `SELECT consumer FROM ` + table + ` {by PRIMARY} GROUP BY consumer`
+}
+
+func eachName(each func(string)) func(engine.Row) error {
+	return func(row engine.Row) error {
+		var name string
+		err := row.Scan(&name)
+		each(name)
+		return err
 	}
 }
 

@@ -1,5 +1,0 @@
-package console
-
-func (c *Handler) overviewRoutes() routes {
-	return routes{"GET /{$}": c.overview}
-}
