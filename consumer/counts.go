@@ -32,11 +32,11 @@ func (w *Worker) countFor(keys letters.Place) {
 	}
 	for _, r := range w.runners {
 		counter := w.counter(r.Name, keys.Kind == letters.Custom)
-		r.once, r.strict = counted(r.once, counter), counted(r.strict, counter)
+		r.once, r.strict = counting(r.once, counter), counting(r.strict, counter)
 	}
 }
 
-func counted(once dedup.KeyedFunc, counter *letters.Counter) dedup.KeyedFunc {
+func counting(once dedup.KeyedFunc, counter *letters.Counter) dedup.KeyedFunc {
 	return func(key dedup.Key, msg *message.Message, handler message.HandlerFunc) ([]*message.Message, bool, error) {
 		followUps, applied, err := once(key, msg, handler)
 		counter.Count(applied, err)

@@ -140,7 +140,7 @@ func (f facts) backlog() (problems []problem) {
 		if f.Held == maxHeld {
 			held += " or more"
 		}
-		problems = append(problems, problem{Severe: true, Text: held + " held for a person", Detail: "To list them, run: oncemill keys held"})
+		problems = append(problems, problem{Severe: true, Text: held + " held for a person", Detail: "To list them, run: oncemill keys list --held"})
 	}
 	return problems
 }

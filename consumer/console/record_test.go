@@ -32,7 +32,7 @@ func TestAConsumerThatIsPushedToIsNotShownAsMissingItsWorker(t *testing.T) {
 		f.park("boom", events("e", 1)...)
 		time.Sleep(3 * time.Minute)
 
-		require.Regexp(t, `1 of 1.*pushed to, last 3 ?m\w* ago`, f.get("/").text())
+		require.Regexp(t, `billing pushed · last called 3 min ago`, f.get("/").text())
 		require.Contains(t, f.get("/preview?all=1").text(), "A replay waits up to 15 minutes")
 		watching := f.form("/preview?all=1").confirm()
 		f.until(watching.path, "billing is pushed to")

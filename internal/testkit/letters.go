@@ -281,8 +281,8 @@ func (s *letterSuite) calls(ctx context.Context) map[string]error {
 		"End":              s.End(ctx, 1, letters.Ending{Outcome: letters.Failed}),
 		"Status":           second(s.parts.Reports.Status(ctx)),
 		"Tallies":          second(s.parts.Reports.Tallies(ctx, "billing", 1)),
-		"Processed":        second(s.parts.Reports.Processed(ctx, []string{"billing"}, hour)),
-		"Parked":           second(s.parts.Reports.Parked(ctx, hour)),
+		"Overview":         second(s.parts.Reports.Overview(ctx, hour, 1)),
+		"FileCauses":       second(s.parts.Reports.FileCauses(ctx)),
 	}
 }
 

@@ -1,7 +1,7 @@
 package testkit
 
 import (
-	"strconv"
+	"errors"
 	"time"
 
 	"github.com/oncemill/oncemill/dedup"
@@ -113,23 +113,71 @@ func talliesLetters(s *letterSuite) {
 	want(1, [4]int{1, 1, 1, 1}, [4]int{5, 7, 3, 3})
 }
 
-func reportsActivity(s *letterSuite) {
-	for i, since := range []time.Duration{-time.Microsecond, 0, time.Hour - time.Microsecond, 2 * time.Hour, 3 * time.Hour} {
-		l := letter(strconv.Itoa(i))
-		l.ParkedAt = noon.Add(since)
-		if id := s.store(l); since == 0 {
-			s.end(id, letters.Replayed)
-		}
-	}
-	hours := letters.Intervals{Start: noon, Width: time.Hour, Count: 3}
-	activity, err := s.parts.Reports.Parked(s.ctx, hours)
+func (s *letterSuite) overview(in letters.Intervals, causes int) letters.Overview {
+	s.NoError(s.parts.Reports.Meter().Flush(s.ctx))
+	o, err := s.parts.Reports.Overview(s.ctx, in, causes)
 	s.NoError(err)
-	s.Equal(letters.Activity{Counts: map[string][]int64{"billing": {2, 0, 1}}}, activity)
+	return o
+}
 
-	hours.Start = s.process(billing("a"), 0).Add(-time.Hour)
-	s.process(billing("b"), time.Minute)
+func reportsActivity(s *letterSuite) {
+	countsEvents(s)
+	countsCauses(s)
+}
+
+func countsEvents(s *letterSuite) {
+	began, meter := time.Now(), s.parts.Reports.Meter()
+	hours := letters.Intervals{Start: began.Truncate(time.Hour), Width: 2 * time.Hour, Count: 1}
+	s.process(billing("a"), 0)
 	s.process(dedup.Key{Consumer: "email", ID: "a"}, 0)
-	activity, err = s.parts.Reports.Processed(s.ctx, []string{"billing", "email"}, hours)
+	s.Equal([]letters.Bar{{Processed: 1}}, s.overview(hours, 0).Consumers["billing"].Bars())
+
+	s.process(billing("a"), 0)
+	s.process(billing("b"), time.Minute)
+	meter.Count(billing("c"), dedup.Record{}, errors.New(odd))
+	meter.Counter("billing", false).Hinder(letters.Throttled)
+	for _, in := range []letters.Intervals{hours, {Start: began.Truncate(letters.Fine), Width: 30 * time.Minute, Count: 1}} {
+		o := s.overview(in, 0)
+		s.Equal([]letters.Bar{{Processed: 2, Failed: 1}}, o.Consumers["billing"].Bars())
+		s.Equal([]letters.Bar{{Processed: 1}}, o.Consumers["email"].Bars())
+	}
+	got := s.overview(letters.Intervals{Start: began.Add(time.Hour), Width: time.Hour, Count: 1}, 0).Consumers["billing"]
+	s.Empty(got.Bars())
+	s.Equal([]any{true, odd, letters.Throttled}, []any{got.HasKeys, got.Failure, got.Hindrance})
+	for _, at := range []time.Time{got.ProcessedAt, got.FailingSince, got.FailedAt, got.HinderedSince} {
+		s.WithinRange(at, began.Add(-time.Millisecond), time.Now())
+	}
+
+	meter.Counter("billing", false).Hinder("")
+	s.Empty(s.overview(hours, 0).Consumers["billing"].Hindrance)
+}
+
+func countsCauses(s *letterSuite) {
+	at := func(hours time.Duration) time.Time { return noon.Add(hours * time.Hour) }
+	store := func(id, failure string, hours time.Duration) int64 {
+		l := letter(id)
+		l.LastError, l.ParkedAt = failure, at(hours)
+		return s.store(l)
+	}
+	s.end(store("closed", "no account 1", -9), letters.Discarded)
+	first := store("first", "no account 2", 1)
+	s.mark(store("marked", "no account 3", -1))
+	store("copy", "timeout", 2)
+	store("copy", "no account 4", 2)
+	store("copy", "", 2)
+	s.NoError(s.End(s.ctx, store("replayed", "timeout", 3), letters.Ending{Outcome: letters.Failed, Detail: "no account 5"}))
+	store("rare", "timeout", 4)
+	s.storeOthers(at(5))
+
+	got := s.overview(letters.Intervals{}, 2).Consumers["billing"]
+	s.Equal([]int64{4, 1, 1, 2}, []int64{got.Parked, got.Marked, got.Retrying, got.Waiting})
+	s.Equal([]time.Time{at(1), at(5)}, []time.Time{got.ParkedSince, got.RetryingSince})
+	s.Equal(3, got.AllCauses)
+	s.Len(got.Causes, 2)
+	s.Equal(letters.CauseCount{Cause: "no account #", Letters: 4, Oldest: at(-1), Newest: at(3), Example: first}, got.Causes[0])
+	s.Equal([]any{letters.NoCause, int64(3)}, []any{got.Causes[1].Cause, got.Causes[1].Letters})
+
+	filed, err := s.parts.Reports.FileCauses(s.ctx)
 	s.NoError(err)
-	s.Equal(letters.Activity{Counts: map[string][]int64{"billing": {0, 2, 0}, "email": {0, 1, 0}}}, activity)
+	s.Zero(filed, "each has had its cause since it was stored")
 }

@@ -25,6 +25,7 @@ func TestInBrowser(t *testing.T) {
 		{"the command asks for its token behind a TLS proxy", "", tokenBehindTLS},
 		{"the look-up tells a story from each store", "", lookUpInEachStore},
 		{"a stalled database is a 503", "", stallInBrowser},
+		{"the overview leads with what is wrong", "/ops/oncemill", overviewLeadsWithWhatIsWrong},
 		{"markup shows as text", "", markupShowsAsText},
 		{"an edit keeps line ends", "", editKeepsLineEnds},
 		{"pages fit in light and dark", "/ops/oncemill", pagesFitInLightAndDark},

@@ -26,8 +26,11 @@ func (f fixture) addSampleDay() {
 	for hour := range 24 {
 		busy := 1.3 + math.Sin(float64(hour-8)/3.8) + random.Float64()/4
 		for name, size := range map[string]float64{"billing": 90, "receipts": 55} {
-			n := int(size * busy)
-			f.addKeys(name, now.Add(time.Duration(hour-24)*time.Hour), time.Hour/time.Duration(n), n)
+			start := now.Truncate(time.Hour).Add(time.Duration(hour-23) * time.Hour)
+			failed := map[string]map[int]int{"billing": {12: 9, 17: 40, 18: 85, 19: 30, 20: 20}, "receipts": {14: 6}}[name][hour]
+			f.db.Exec(f.t, `INSERT INTO `+f.db.Table("counts")+` (id, consumer, starts_at, width_us, echo, processed, failed, expires_at)
+				VALUES ($1, $2, $3, $4, false, $5, $6, $7)`,
+				random.Int64(), name, f.db.Time(start), time.Hour.Microseconds(), int(size*busy), failed, f.db.Time(now.Add(time.Hour)))
 		}
 	}
 

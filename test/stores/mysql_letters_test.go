@@ -278,8 +278,8 @@ func TestMySQLReadsFewOfManyLettersAndKeys(t *testing.T) {
 	within(300, "ClaimDue", of(store.ClaimDue(ctx, "billing", "worker", 10)))
 	within(300, "Tallies", of(reports.Tallies(ctx, "billing", 10)))
 
-	activity, err := reports.Processed(ctx, []string{"billing"}, letters.Intervals{Start: now.Add(-time.Minute), Width: time.Minute, Count: 1})
-	within(3*many, "Processed", err)
-	assert.True(t, activity.Estimated)
-	assert.InEpsilon(t, many, activity.Counts["billing"][0], 0.1)
+	db.Exec(t, "UPDATE "+db.Table("dead_letters")+" SET cause = letter % 7")
+	// It counts the keys, and reads an entry of one index for each open letter.
+	within(4*many, "Overview", of(reports.Overview(ctx, letters.Intervals{}, 5)))
+	within(200, "FileCauses", of(reports.FileCauses(ctx)))
 }

@@ -1,0 +1,194 @@
+package console_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/oncemill/oncemill/consumer"
+	"github.com/oncemill/oncemill/consumer/console"
+	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/test/internal/leasetest"
+	"github.com/oncemill/oncemill/test/internal/testdb"
+	"github.com/oncemill/oncemill/test/internal/testworker"
+)
+
+func (f fixture) rowsOf(table, condition string) int {
+	return f.db.Int(f.t, "SELECT count(*) FROM "+f.db.Table(table)+" WHERE "+condition)
+}
+
+func (f fixture) strandInOutbox(age time.Duration) {
+	f.db.Exec(f.t, `INSERT INTO `+f.db.Table("outbox")+` (created_at, lane, topic, uuid, metadata, payload)
+		VALUES ($1, '00000000000000000000000000000001', 'receipts', '', '', '')`, f.db.Time(time.Now().Add(-age)))
+}
+
+func TestOverview(t *testing.T) {
+	each(t, func(t *testing.T, f fixture) {
+		require.Contains(t, f.get("/").text(), "No consumer has used this store yet")
+		f.strandInOutbox(5 * time.Hour)
+		require.Contains(t, f.get("/").text(), "Something needs a person Outbox The outbox is 5 h behind.")
+
+		// Neither a Worker that has ended nor a call that has returned leaves anything to wait for.
+		f.deliver(consumer.Handler{}, events("paid", 3)...)
+		f.deliver(consumer.Handler{Retention: 40 * 24 * time.Hour}, events("paid", 5)...)
+		worker, err := consumer.New(f.db.Open(t, testdb.Options{}), consumer.Config{})
+		require.NoError(t, err)
+		require.NoError(t, worker.Add(consumer.Handler{Name: "receipts", Handle: testworker.Apply}))
+		endpoint, err := worker.Endpoint("receipts")
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(endpoint.Deliver(t.Context(), events("sent", 2)...)...))
+
+		f.park("no rate for day 1", events("a", 2)...)
+		f.park("no rate for day 2", events("b", 1)...)
+		f.park("timeout", events("c", 1)...)
+		f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET cause = NULL WHERE letter IN (1, 4)") // as after an upgrade
+		check := func(window string) {
+			require.Regexp(t, `billing no worker · since .* Events processed 5 .* Open letters 4 4 parked 0 retrying 0 waiting 0 marked `+
+				`no rate for day # 3 first .* timeout 1 .* receipts pushed .* Events processed 2 `, f.get("/?window="+window).text())
+		}
+		check("1h")
+		filed, err := letters.Of(f.store).Reports.FileCauses(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, []int{2, 0}, []int{filed, f.rowsOf("dead_letters", "cause IS NULL")})
+		check("24h")
+
+		past := f.db.Time(time.Unix(1, 0))
+		prune := func(tables ...string) {
+			for _, table := range tables {
+				f.db.Exec(t, "UPDATE "+f.db.Table(table)+" SET expires_at = $1", past)
+			}
+			_, err = f.store.Prune(t.Context())
+			require.NoError(t, err)
+			for _, table := range tables {
+				require.Zero(t, f.rowsOf(table, "true"), table)
+			}
+		}
+		prune("processed_events")
+		check("7d")
+		f.deliver(failing("boom"), events("bad", 1)...)
+		require.Equal(t, 1, f.rowsOf("troubles", "true"))
+		prune("counts", "troubles")
+	})
+}
+
+func TestLeasedConsumersAreCounted(t *testing.T) {
+	leasetest.Each(t, func(t *testing.T, open leasetest.Open) {
+		keys := open(dedup.LeaseConfig{Hold: true})
+		var config consumer.Config
+		home, inDatabase := keys.(consumer.LetterStore)
+		if !inDatabase {
+			home = testdb.New(t, testdb.SQLite).Open(t, testdb.Options{})
+			config.Letters = home
+		}
+		line := testworker.NewLine()
+		worker := testworker.Start(t, keys, config, consumer.Handler{Subscriber: line, Handle: func(msg *message.Message) error {
+			if msg.UUID == "e-2" {
+				return dedup.Permanent(errors.New("the line went dead"))
+			}
+			return nil
+		}})
+		for _, msg := range append(events("e", 4), events("e", 1)...) {
+			require.True(t, line.Deliver(t, msg))
+		}
+		worker.Stop(t)
+
+		text := overviewOf(t, home)
+		require.Regexp(t, `Events processed 3 .* Failed attempts 1 `, text)
+		if inDatabase {
+			require.Contains(t, text, "1 key held for a person")
+		}
+	})
+}
+
+func overviewOf(tb testing.TB, store consumer.LetterStore) string {
+	tb.Helper()
+	pages, err := console.New(store, func(*http.Request) string { return "operator" }, console.Config{})
+	require.NoError(tb, err)
+	defer pages.Close()
+	page := httptest.NewRecorder()
+	pages.ServeHTTP(page, httptest.NewRequestWithContext(tb.Context(), http.MethodGet, "/", nil))
+	text := reply{page.Body.String()}.text()
+	require.Equal(tb, http.StatusOK, page.Code, text)
+	return text
+}
+
+func overviewLeadsWithWhatIsWrong(f fixture, b tab) {
+	t := f.t
+	f.deliver(consumer.Handler{}, events("paid", 4)...)
+	f.deliver(failing("the bank answered status 503"), events("late", 3)...)
+	f.deliver(failing("the bank answered status 401"), events("denied", 2)...)
+	_, err := f.store.Do(t.Context(), dedup.Request{Key: dedup.Key{Consumer: "api", ID: "a"}}, func(context.Context) (dedup.Result, error) { return dedup.Result{}, nil })
+	require.NoError(t, err)
+	f.strandInOutbox(5 * time.Hour)
+
+	b.open(f.url)
+	open, keys := f.rowsOf("dead_letters", "closed_at IS NULL"), f.rowsOf("processed_events", "consumer = 'billing'")
+	require.Regexp(t, fmt.Sprintf(`^Something needs a person Outbox The outbox is 5 h behind.* billing No worker is running.* Attempts are failing.* %d letters parked`, open),
+		evaluate[string](b, `document.querySelector("#summary").innerText.replace(/\s+/g, " ")`))
+	b.says("api middleware only", fmt.Sprint("Events processed ", keys), fmt.Sprint("Failed attempts ", open), "A process that crashes")
+
+	// The table has a column's sum once it is open, by keyboard, and shuts at a tap.
+	const sum = `[...document.querySelectorAll(".values td:nth-child(2)")].filter(e => e.checkVisibility()).reduce((n, e) => n + +e.textContent, 0)`
+	b.do(chromedp.Focus(chromedp.CSS(".values summary")), chromedp.KeyEvent(kb.Enter))
+	require.Equal(t, keys, evaluate[int](b, sum))
+	b.do(chromedp.Click(chromedp.CSS(".values summary")))
+	require.Zero(t, evaluate[int](b, sum))
+
+	b.says("the bank answered status 503 3 first", "the bank answered status 401 2 first")
+	b.follow(".largest a")
+	require.Equal(t, f.rowsOf("dead_letters", "CAST(last_error AS TEXT) LIKE '%503'"), evaluate[int](b, `document.querySelectorAll("tbody tr").length`))
+
+	f.worker(consumer.Handler{})
+	b.open(f.url)
+	b.follow("a.pause")
+	b.load(chromedp.SendKeys(chromedp.CSS("[name=reason]"), "the bank is down"+kb.Enter))
+	b.says("billing paused · 1 worker", "Paused by operator", "the bank is down")
+	require.Equal(t, 1, f.rowsOf("consumers", "paused_at IS NOT NULL AND CAST(paused_by AS TEXT) = 'operator'"))
+	b.follow("button.resume")
+	b.says("billing running · 1 worker")
+	require.Zero(t, f.rowsOf("consumers", "paused_at IS NOT NULL"))
+}
+
+var overviewLetters = flag.Int("overview-letters", 12_000, "how many open letters BenchmarkOverview stores, from 1,000 to a million")
+
+// BenchmarkOverview loads the page for four consumers, with as many keys as letters, 25 causes each and payloads of 500 bytes.
+func BenchmarkOverview(b *testing.B) {
+	for _, kind := range []testdb.Kind{testdb.Pgx, testdb.SQLite, testdb.MySQL} {
+		b.Run(string(kind), func(b *testing.B) {
+			db := testdb.New(b, kind)
+			text, bytes, at, tidy := "'c' || (n % 4)", "CAST('error ' || n AS BLOB)", "n", "ANALYZE "
+			switch {
+			case db.IsMySQL():
+				text, bytes, tidy = "CONCAT('c', n % 4)", "CONCAT('error ', n)", "ANALYZE TABLE "
+			case kind == testdb.Pgx:
+				bytes, at, tidy = "('error ' || n)::bytea", "to_timestamp(n)", "VACUUM ANALYZE "
+			}
+			numbers := fmt.Sprintf(` FROM (WITH RECURSIVE few (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM few WHERE i < 999)
+				SELECT 1000 * a.i + b.i AS n FROM few a, few b WHERE a.i < %d) numbers`, *overviewLetters/1000)
+			db.Exec(b, fmt.Sprintf(`INSERT INTO %s (consumer, digest, id, uuid, first_error, last_error, cause, sent_at, first_failed_at, parked_at,
+					scope, source, ordering_key, metadata, fingerprint, payload, key_confirmed, uuid_changed, sent_known, attempts, size)
+				SELECT %s, %[3]s, %[3]s, %[3]s, %[3]s, %[3]s, n %% 25, %[4]s, %[4]s, %[4]s, $1, $1, $1, $1, $1, $2, true, false, true, 5, 500`,
+				db.Table("dead_letters"), text, bytes, at)+numbers, []byte{}, make([]byte, 500))
+			db.Exec(b, fmt.Sprintf(`INSERT INTO %s (consumer, scope, id, processed_at, expires_at) SELECT %s, $1, %s, %[4]s, %[4]s`,
+				db.Table("processed_events"), text, bytes, at)+numbers, []byte{})
+			db.Exec(b, tidy+db.Table("dead_letters"))
+			db.Exec(b, tidy+db.Table("processed_events"))
+
+			store := db.Open(b, testdb.Options{})
+			for b.Loop() {
+				require.Contains(b, overviewOf(b, store), "All 25 causes")
+			}
+		})
+	}
+}
