@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -52,7 +53,7 @@ func TestTheOverviewFollowsAnOutageToItsEnd(t *testing.T) {
 	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
 		var bank bank
 		orders := testkit.NewLine()
-		testkit.StartWorker(t, f.store, consumer.Config{}, consumer.Handler{Subscriber: orders, Handle: bank.handle, Retry: consumer.Retry{MaxAttempts: 1}})
+		testkit.StartWorker(t, f.store, consumer.Config{}, consumer.Handler{Subscriber: orders, Handle: bank.handle, Retry: consumer.Retry{MaxAttempts: 1, For: time.Hour}})
 		deliverAll(t, orders, events("good", 3))
 		top, card := f.overview()
 		require.Equal(t, "No problem found", top)
@@ -122,7 +123,7 @@ func TestFailuresAreDatedAcrossARestart(t *testing.T) {
 func TestTheMiddlewareAloneIsCountedAndNotVouchedFor(t *testing.T) {
 	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
 		var bank bank
-		once, err := dedup.Middleware(f.store, dedup.Config{Consumer: "billing"})
+		once, err := dedup.Middleware(f.store, dedup.Config{Consumer: "billing", Logger: slog.New(slog.DiscardHandler)})
 		require.NoError(t, err)
 		handle := once(func(msg *message.Message) ([]*message.Message, error) { return nil, bank.handle(msg) })
 		for i, msg := range append(events("e", 40), events("e", 2)...) {

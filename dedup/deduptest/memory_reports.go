@@ -92,7 +92,7 @@ func (m *memory) HasKeys(ctx context.Context, consumer string) (transactional, l
 
 func (m *memory) Meter() *letters.Meter { return m.counts.Meter() }
 
-func (*memory) FileCauses(ctx context.Context) (int, error) { return 0, ctx.Err() }
+func (m *memory) FileCauses(ctx context.Context) (int, error) { return 0, m.ready(ctx) }
 
 // Overview flushes first, so that a test need not wait for its counts.
 func (m *memory) Overview(ctx context.Context, in letters.Intervals, causes int) (o letters.Overview, err error) {
