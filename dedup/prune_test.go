@@ -18,6 +18,23 @@ func (f prunerFunc) Prune(context.Context) (int, error) { return f() }
 
 func TestRunPruner(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		const (
+			work = time.Second
+			rest = 100 * time.Millisecond
+		)
+		calls := []struct {
+			removed int
+			err     error
+			pause   time.Duration // the mean
+		}{
+			{40_000, nil, rest}, {20_000, nil, rest},
+			{3000, nil, time.Second}, // that is what expired meanwhile
+			{10, nil, rest}, {10, nil, rest}, {0, nil, 2 * time.Second},
+			{0, nil, 4 * time.Second}, {0, nil, 8 * time.Second}, {0, nil, 16 * time.Second}, {0, nil, 32 * time.Second},
+			{0, nil, time.Minute}, {0, nil, time.Minute},
+			{1000, nil, rest}, {0, nil, time.Second},
+			{0, errDeclined, time.Minute},
+		}
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		var (
@@ -25,25 +42,16 @@ func TestRunPruner(t *testing.T) {
 			starts []time.Time
 		)
 		dedup.RunPruner(ctx, prunerFunc(func() (int, error) {
-			starts = append(starts, time.Now())
-			time.Sleep(time.Second)
-			switch len(starts) {
-			case 1:
-				return 500, nil
-			case 2:
-				return 0, nil
-			case 3:
-				return 0, errDeclined
-			default:
+			if starts = append(starts, time.Now()); len(starts) > len(calls) {
 				stop()
 				return 0, ctx.Err()
 			}
+			time.Sleep(work)
+			return calls[len(starts)-1].removed, calls[len(starts)-1].err
 		}), dedup.PrunerConfig{Logger: log.Logger()})
 
-		require.Len(t, starts, 4)
-		require.Equal(t, 2*time.Second, starts[1].Sub(starts[0]), "it rests as long as it worked")
-		for i := 1; i < 3; i++ {
-			require.WithinRange(t, starts[i+1], starts[i].Add(31*time.Second), starts[i].Add(91*time.Second))
+		for i, call := range calls {
+			require.WithinDuration(t, starts[i].Add(work+call.pause), starts[i+1], call.pause/2, "after call %d", i)
 		}
 		require.Regexp(t, `^[^\n]*could not remove expired keys" error=declined\n$`, log.String())
 	})

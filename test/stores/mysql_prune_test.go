@@ -90,7 +90,7 @@ func TestAFrozenPrunerLosesItsLocksOnMySQL(t *testing.T) {
 func TestMySQLReadsNoWholeTable(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t, testdb.MySQL)
-	const rows, expired = 10_000, "1, i + 10"
+	const expired = "1, i + 10"
 	for table, more := range map[string][2]string{
 		"processed_events": {"processed_at, expires_at", expired},
 		"leases":           {"processed_at, expires_at, retention_us, hold, token", "1, 4e15, 1, false, ''"},
@@ -126,7 +126,8 @@ func TestMySQLReadsNoWholeTable(t *testing.T) {
 		require.NoError(t, use(), name)
 		assert.Less(t, read(), 100, name)
 	}
-	assert.Equal(t, 1000, prune(t, store))
-	assert.Less(t, read(), 15*1000)
-	assert.Equal(t, rows-500-1, db.Int(t, "SELECT count(*) FROM "+db.Table("steps")))
+	removed := prune(t, store)
+	assert.GreaterOrEqual(t, removed, 5000)
+	assert.Less(t, read(), 15*removed)
+	assert.Equal(t, db.Int(t, "SELECT count(*) FROM "+db.Table("runs")), db.Int(t, "SELECT count(*) FROM "+db.Table("steps")))
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/dedup"
@@ -96,18 +97,79 @@ func TestPruneSparesTheKeyOfAnOpenLetter(t *testing.T) {
 	})
 }
 
-func TestPruneTakesSmallBatches(t *testing.T) {
-	testdb.Each(t, testdb.AndMySQL(testdb.All), func(t *testing.T, db *testdb.DB) {
-		store := db.Open(t, testdb.Options{})
-		keep(t, store, "billing", "a", 0)
-		db.Exec(t, fmt.Sprintf(`
-			INSERT INTO %[1]s (consumer, scope, id, processed_at, expires_at)
-			WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100)
-			SELECT concat(a.i, '-', b.i), scope, id, processed_at, processed_at FROM %[1]s, n a, n b WHERE b.i <= 11`, db.Table("processed_events")))
+// plantBacklog adds so many hundreds of keys of the consumer "old", which expired in turn an hour ago.
+func plantBacklog(t *testing.T, db *testdb.DB, hundreds int) (newest time.Time) {
+	t.Helper()
+	first, bytes, start := time.Now().Add(-time.Hour).Truncate(time.Second).UTC(), "CAST(concat(i) AS BLOB)", "$1"
+	switch {
+	case db.IsMySQL():
+		bytes = "i"
+	case db.Kind != testdb.SQLite:
+		bytes, start = "int4send(i)", "$1::timestamptz"
+	}
+	db.Exec(t, fmt.Sprintf(`
+		INSERT INTO %[1]s (consumer, scope, id, processed_at, expires_at)
+		WITH RECURSIVE n (j) AS (SELECT 0 UNION ALL SELECT j + 1 FROM n WHERE j < 99)
+		SELECT 'old', %[2]s, %[2]s, stamp, stamp FROM (
+			SELECT i, i * %[3]s + %[5]s AS stamp FROM (SELECT 100 * a.j + b.j AS i FROM n a, n b WHERE a.j < %[4]d) numbers) stamped`,
+		db.Table("processed_events"), bytes, db.Duration(time.Millisecond), hundreds, start), db.Time(first))
+	return first.Add(time.Duration(100*hundreds-1) * time.Millisecond)
+}
 
-		require.Equal(t, []int{500, 500, 100, 0}, []int{prune(t, store), prune(t, store), prune(t, store), prune(t, store)})
-		require.True(t, mustApply(t, store, "a").Duplicate)
+func TestPruneTakesABacklogInLargeBatchesAndGoesOnFromThere(t *testing.T) {
+	testdb.Each(t, testdb.AndMySQL(testdb.Ungrouped), func(t *testing.T, db *testdb.DB) {
+		store := db.Open(t, testdb.Options{})
+		keep(t, store, "billing", "live", 0)
+		newest := plantBacklog(t, db, 27)
+
+		removed := prune(t, store)
+		require.GreaterOrEqual(t, removed, 2500)
+		if removed < 2700 { // its time was up
+			removed += prune(t, store)
+		}
+		require.Equal(t, 2700, removed)
+		mark, err := store.PrunedThrough(t.Context(), "old")
+		require.NoError(t, err)
+		require.Equal(t, newest, mark)
+
+		// What lies before its place is left until nothing lies after it.
+		plantBacklog(t, db, 1)
+		db.Exec(t, "UPDATE "+db.Table("processed_events")+" SET expires_at = expires_at - "+db.Duration(time.Hour)+" WHERE consumer = 'old'")
+		keep(t, store, "mail", "a", 0)
+		expire(t, db, "consumer = 'mail'")
+		require.Equal(t, []int{1, 100, 0}, []int{prune(t, store), prune(t, store), prune(t, store)})
+		require.True(t, mustApply(t, store, "live").Duplicate)
 	})
+}
+
+func TestABacklogLeavesTheFreeConnectionFree(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, testdb.Pgx)
+	store := db.Open(t, testdb.Options{Connections: 2})
+	plantBacklog(t, db, 11)
+	_, err := do(t.Context(), store, "slow", func(context.Context) error {
+		assert.Equal(t, 500, prune(t, store), "it has only a moment on that one")
+		return nil
+	})
+	require.NoError(t, err)
+	require.Equal(t, 600, prune(t, store))
+}
+
+func TestPruneReadsOnlyWhatItRemovesWhateverTheStatistics(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, testdb.Pgx)
+	table := db.Table("processed_events")
+	db.Exec(t, "ALTER TABLE "+table+" SET (autovacuum_enabled = false)")
+	plantBacklog(t, db, 100)
+	db.Exec(t, `
+		CREATE TABLE reads (n bigint);
+		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			INSERT INTO reads SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relid = TG_RELID; RETURN NULL;
+		END $$;
+		CREATE TRIGGER note AFTER DELETE ON `+table+` EXECUTE FUNCTION note()`)
+
+	prune(t, db.Open(t, testdb.Options{}))
+	require.Equal(t, 500, db.Int(t, "SELECT min(n) FROM reads"))
 }
 
 func TestTheDocsPartitionsKeepKeysAndPruneOnlyTheExpired(t *testing.T) {

@@ -40,7 +40,13 @@ type KeySQL struct {
 
 	// DeleteExpired deletes those of a table's rows that batch, a query from FROM to LIMIT, finds
 	// and nobody has locked. It returns their number. For a table of keys, it calls each for every one.
-	DeleteExpired func(x *Exchange, table, batch string, each func(consumer string, processedAt time.Time)) int
+	DeleteExpired func(x *Exchange, table, batch string, each func(Expired), args ...any) int
+}
+
+// Expired is a key that is being pruned.
+type Expired struct {
+	Consumer               string
+	ProcessedAt, ExpiresAt time.Time
 }
 
 // OwnsRun matches the run of a key and a token.
@@ -84,20 +90,21 @@ func OnConflict(deleteBatch func(table, batch string) string) KeySQL {
 			x.Query(AppendKey(&added), insert+` ON CONFLICT DO NOTHING RETURNING consumer, scope, id`, args...)
 			return added
 		},
-		DeleteExpired: func(x *Exchange, table, batch string, each func(string, time.Time)) (removed int) {
+		DeleteExpired: func(x *Exchange, table, batch string, each func(Expired), args ...any) (removed int) {
 			if each == nil {
-				return int(x.Exec(deleteBatch(table, batch)))
+				return int(x.Exec(deleteBatch(table, batch), args...))
+			}
+			var key Expired
+			columns := []any{&key.Consumer, &key.ProcessedAt, &key.ExpiresAt} // pgx is slow to reach a Scanner
+			if x.own.MicroTimes {
+				columns[1], columns[2] = (*Time)(&key.ProcessedAt), (*Time)(&key.ExpiresAt)
 			}
 			x.Query(func(row Row) error {
-				var (
-					consumer    string
-					processedAt time.Time
-				)
-				err := row.Scan(&consumer, (*Time)(&processedAt))
-				each(consumer, processedAt)
+				err := row.Scan(columns...)
+				each(key)
 				removed++
 				return err
-			}, deleteBatch(table, batch)+` RETURNING consumer, processed_at`)
+			}, deleteBatch(table, batch)+` RETURNING consumer, processed_at, expires_at`, args...)
 			return removed
 		},
 	}
