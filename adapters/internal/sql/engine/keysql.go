@@ -95,10 +95,7 @@ func OnConflict(deleteBatch func(table, batch string) string) KeySQL {
 				return int(x.Exec(deleteBatch(table, batch), args...))
 			}
 			var key Expired
-			columns := []any{&key.Consumer, &key.ProcessedAt, &key.ExpiresAt} // pgx is slow to reach a Scanner
-			if x.own.MicroTimes {
-				columns[1], columns[2] = (*Time)(&key.ProcessedAt), (*Time)(&key.ExpiresAt)
-			}
+			columns := []any{&key.Consumer, x.timeAt(&key.ProcessedAt), x.timeAt(&key.ExpiresAt)}
 			x.Query(func(row Row) error {
 				err := row.Scan(columns...)
 				each(key)
@@ -108,6 +105,14 @@ func OnConflict(deleteBatch func(table, batch string) string) KeySQL {
 			return removed
 		},
 	}
+}
+
+// timeAt is [Time] for many rows, since pgx is slow to reach a Scanner. It takes no NULL, and may not give UTC.
+func (s Schema) timeAt(t *time.Time) any {
+	if s.own.MicroTimes {
+		return (*Time)(t)
+	}
+	return t
 }
 
 // AppendKey scans rows that are keys.

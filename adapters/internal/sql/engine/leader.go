@@ -37,6 +37,7 @@ type leader struct {
 func (s *Store) lead(g group) {
 	l := &leader{Store: s, watch: s.newWatch(g.Lane.Consumer), results: make(chan result, 1)}
 	defer func() { s.groups.Done(g, l.report) }()
+	s.fit()
 	// Until the claim, members are free to leave when their contexts end.
 	free, _ := s.takeSlot(context.Background(), g.Lane.Consumer) // only a context that ends makes it fail
 	defer free()
@@ -85,11 +86,13 @@ func (l *leader) claim(g group) (ok bool) {
 		members = make([]*member, 0, size)
 		byID    = make(map[string]*member, size)
 		keys    = GroupKeys{g.Lane.Consumer, []byte(g.Lane.Scope), make([][]byte, 0, size), make([][]byte, 0, size), make([]int64, 0, size)}
+		ids     = make([]byte, 0, size*len(g.Calls[0].Value.req.Key.ID))
 	)
 	for _, call := range g.Calls {
 		if m := call.Value; !m.engaged.Load() {
 			members, byID[m.req.Key.ID] = append(members, m), m
-			keys.IDs, keys.Fingerprints = append(keys.IDs, []byte(m.req.Key.ID)), append(keys.Fingerprints, m.req.Fingerprint)
+			ids = append(ids, m.req.Key.ID...)
+			keys.IDs, keys.Fingerprints = append(keys.IDs, ids[len(ids)-len(m.req.Key.ID):]), append(keys.Fingerprints, m.req.Fingerprint)
 			keys.Retentions = append(keys.Retentions, m.req.Retention.Microseconds())
 		}
 	}
@@ -105,7 +108,7 @@ func (l *leader) claim(g group) (ok bool) {
 		id          []byte
 		record      dedup.Record
 		unconfirmed bool
-		columns     = []any{&id, &record.Duplicate, (*Time)(&record.ProcessedAt), &record.Fingerprint, &record.Value, &unconfirmed}
+		columns     = []any{&id, &record.Duplicate, l.schema.timeAt(&record.ProcessedAt), &record.Fingerprint, &record.Value, &unconfirmed}
 		err         error
 	)
 	l.tx, err = l.sharer.BeginShared(ctx, setup,
@@ -115,6 +118,7 @@ func (l *leader) claim(g group) (ok bool) {
 				return err
 			}
 			m := byID[string(id)]
+			record.ProcessedAt = record.ProcessedAt.UTC()
 			m.record, m.unconfirmed = record, unconfirmed
 			return nil
 		})
@@ -156,7 +160,8 @@ func (l *leader) turn(i int, deadline <-chan time.Time) bool {
 	ctx, cancel := frame.BeginTurn(m.ctx, l.watch)
 	defer cancel(nil)
 	began := time.Now()
-	m.orders <- order{kind: takeTurn, ctx: ctx, tx: tx, results: l.results}
+	m.turn = turn{ctx, tx, l.results}
+	m.orders <- takeTurn
 
 	var r result
 	select {

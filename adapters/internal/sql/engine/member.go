@@ -27,7 +27,11 @@ type member struct {
 	// engaged is set by whoever comes first: the scheduler or a leader, who must
 	// then give orders up to a final one, or the caller, who leaves.
 	engaged atomic.Bool
-	orders  chan order
+
+	// orders has the kind of each, once the rest is in turn or final.
+	orders chan orderKind
+	turn   turn
+	final  order
 
 	// These are the leader's until its final order.
 	ran         bool
@@ -35,16 +39,19 @@ type member struct {
 	unconfirmed bool // the key is a copy's, which is yet to commit or which the standby may lack
 }
 
-type order struct {
-	kind    orderKind
-	ctx     context.Context // for takeTurn
-	tx      Attempt         // for takeTurn
-	results chan<- result   // for takeTurn
-	seat    *group          // for runAlone
-	err     error           // for settle
+type turn struct {
+	ctx     context.Context
+	tx      Attempt
+	results chan<- result
 }
 
-type orderKind int
+type order struct {
+	kind orderKind
+	seat *group // for runAlone
+	err  error  // for settle
+}
+
+type orderKind uint8
 
 // All orders but the first are final.
 const (
@@ -64,31 +71,37 @@ type result struct {
 // engage reports whether the member can be given orders.
 func (m *member) engage() bool { return m.ran || m.engaged.CompareAndSwap(false, true) }
 
-func (m *member) dismiss(final order) {
-	if m.engage() {
-		m.orders <- final
+// dismiss gives the final order, and reports false if the member has left.
+func (m *member) dismiss(final order) bool {
+	if !m.engage() {
+		return false
 	}
+	m.final = final
+	m.orders <- final.kind
+	return true
 }
 
 // sharing is retrying for a store with group commit.
 func (s *Store) sharing(ctx context.Context, req dedup.Request, fn Func) outcome {
-	s.groups.Fit(slotsOf(s.driver.Capacity())) // database/sql lets it change
+	if s.groups.Waiting() == 0 { // or else the next to take a seat does it
+		s.fit()
+	}
 	lane := grouping.Lane{Consumer: req.Key.Consumer, Scope: req.Key.Scope}
 	for stays, runs, alone := 0, 0, false; ctx.Err() == nil; stays++ {
-		m := &member{ctx: ctx, req: req, orders: make(chan order, 2)}
+		m := &member{ctx: ctx, req: req, orders: make(chan orderKind, 2)}
 		if !s.groups.Add(lane, grouping.Call[*member]{Value: m, Entity: req.Entity, Alone: alone}, stays > 0) {
 			return s.retrying(ctx, req, fn)
 		}
 
-		next, ok := m.await()
+		first, ok := m.await()
 		if !ok {
 			break
 		}
-		if next.kind == takeTurn {
+		if first == takeTurn {
 			runs++
-			next = m.perform(s, next, fn)
+			m.perform(s, fn)
 		}
-		switch next.kind {
+		switch next := m.final; next.kind {
 		case settle:
 			return outcome{record: m.record, err: next.err}
 		case runAlone:
@@ -101,33 +114,33 @@ func (s *Store) sharing(ctx context.Context, req dedup.Request, fn Func) outcome
 }
 
 // await returns the first order, or false if the context ended before it.
-func (m *member) await() (order, bool) {
+func (m *member) await() (orderKind, bool) {
 	select {
 	case first := <-m.orders:
 		return first, true
 	case <-m.ctx.Done():
 		if m.engaged.CompareAndSwap(false, true) {
-			return order{}, false
+			return 0, false
 		}
 		return <-m.orders, true
 	}
 }
 
-// perform takes a turn, and returns the final order.
-func (m *member) perform(s *Store, turn order, fn Func) (final order) {
+// perform takes a turn, and waits for the final order.
+func (m *member) perform(s *Store, fn Func) {
 	r := result{err: errPanicked}
 	defer func() {
-		turn.results <- r
-		if final = <-m.orders; final.kind != settle {
+		m.turn.results <- r
+		if <-m.orders != settle {
 			// The run does not count, and a panic may be a neighbour's doing.
 			_ = recover()
 		}
 	}()
-	r.Result, r.err = s.call(turn.ctx, turn.tx, fn)
-	return final
+	r.Result, r.err = s.call(m.turn.ctx, m.turn.tx, fn)
 }
 
 func (s *Store) alone(ctx context.Context, seat group, req dedup.Request, fn Func) outcome {
+	s.fit()
 	var report grouping.Report
 	defer func() { s.groups.Done(seat, report) }()
 	out := s.retrying(ctx, req, func(ctx context.Context) (dedup.Result, error) {

@@ -73,15 +73,16 @@ func (s *Store) Appetite(consumer string) int {
 	return s.groups.Appetite(consumer)
 }
 
+// fit gives groups as many seats as the pool has slots, which database/sql lets change.
+func (s *Store) fit() { s.groups.Fit(slotsOf(s.driver.Capacity())) }
+
 // seat starts a group. A call on its own runs as it would without group commit.
 func (s *Store) seat(g group) {
 	if len(g.Calls) > 1 {
 		go s.lead(g)
 		return
 	}
-	if m := g.Calls[0].Value; m.engage() {
-		m.orders <- order{kind: runAlone, seat: &g}
-	} else {
+	if !g.Calls[0].Value.dismiss(order{kind: runAlone, seat: &g}) {
 		go s.groups.Done(g, grouping.Report{})
 	}
 }

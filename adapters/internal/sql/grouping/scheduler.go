@@ -71,6 +71,7 @@ type Scheduler[T any] struct {
 	maxGroup int
 	start    func(Group[T])
 	fitted   atomic.Int64
+	lined    atomic.Int64 // the calls in waiting
 
 	mu      sync.Mutex
 	seats   int
@@ -121,14 +122,7 @@ func (s *Scheduler[T]) Appetite(consumer string) int {
 }
 
 // Waiting returns how many calls have no seat.
-func (s *Scheduler[T]) Waiting() (calls int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, line := range s.waiting {
-		calls += len(line)
-	}
-	return calls
-}
+func (s *Scheduler[T]) Waiting() int { return int(s.lined.Load()) }
 
 // Separate keeps a consumer's calls out of groups for good, and reports whether that is news.
 // Each of those in line gets a seat of its own.
@@ -149,6 +143,7 @@ func (s *Scheduler[T]) Add(lane Lane, call Call[T], front bool) bool {
 	if s.pace(lane.Consumer).separate {
 		return false
 	}
+	s.lined.Add(1)
 	line := s.waiting[lane]
 	if len(line) == 0 {
 		s.turns[lane.Consumer] = append(s.turns[lane.Consumer], lane)
@@ -227,7 +222,7 @@ func (s *Scheduler[T]) take(lane Lane) Group[T] {
 		p       = s.pace(lane.Consumer)
 		size    = p.size()
 		line    = s.waiting[lane]
-		calls   []Call[T]
+		calls   = make([]Call[T], 0, min(size, len(line)))
 		skipped []Call[T]
 	)
 	for _, call := range line {
@@ -243,6 +238,7 @@ func (s *Scheduler[T]) take(lane Lane) Group[T] {
 	copy(line[len(calls):], skipped)
 	clear(line[:len(calls)])
 	s.waiting[lane] = line[len(calls):]
+	s.lined.Add(-int64(len(calls)))
 
 	slices.SortStableFunc(calls, func(a, b Call[T]) int { return cmp.Compare(a.Entity, b.Entity) })
 	return Group[T]{Lane: lane, Calls: calls, Expected: p.perCall * time.Duration(len(calls)), Proven: p.shared}
@@ -259,6 +255,9 @@ func (s *Scheduler[T]) hold(g Group[T], change int) {
 		return
 	}
 	for _, call := range g.Calls {
+		if call.Entity == "" {
+			continue
+		}
 		e := entity{g.Lane.Scope, call.Entity}
 		if s.held[e] += change; s.held[e] == 0 {
 			delete(s.held, e)
