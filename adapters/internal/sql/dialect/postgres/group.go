@@ -33,7 +33,10 @@ func (d database) BeginShared(ctx context.Context, isolation sql.IsolationLevel,
 	// database/sql has no arrays, but any driver can send one as text.
 	keys := engine.KeysOf(claim)
 	claim.Args = []any{keys.Consumer, keys.Scope, arrayOf(keys.IDs, appendBytes), arrayOf(keys.Fingerprints, appendBytes), arrayOf(keys.Retentions, appendNumber)}
-	return s, q.Query(ctx, claim, each)
+	if err = q.Query(ctx, claim, each); err == nil && len(keys.IDs) > 3 { // fewer would not repay the round trips
+		err = s.KeepStatements(ctx)
+	}
+	return s, err
 }
 
 func arrayOf[T any](elements []T, appendTo func([]byte, T) []byte) string {
