@@ -88,7 +88,7 @@ func newMiddleware(store Store, config Config) (*middleware, error) {
 func (m *middleware) keyed() KeyedFunc {
 	chain := &inside.Chain{}
 	return func(key Key, msg *message.Message, next message.HandlerFunc) ([]*message.Message, bool, error) {
-		growStack(0)
+		wait.GrowStack()
 		return m.handle(chain.Context(msg.Context()), key, msg, next)
 	}
 }
@@ -267,19 +267,4 @@ func (m *middleware) park(ctx context.Context, d *delivery, cause error) error {
 	m.instruments.Count(ctx, d.key.Consumer, telemetry.Parked)
 	m.config.Logger.ErrorContext(ctx, "oncemill: parked a message as a dead letter", "letter", letter, "key", d.key, "error", cause)
 	return nil
-}
-
-// growStack makes room for a whole delivery while the stack is shallow. A router gives
-// each message a new goroutine, whose stack would otherwise be moved several times, deep
-// in the driver, at a cost that shows beside a quick handler.
-//
-// The call is enough. The body only keeps the compiler from dropping the array.
-//
-//go:noinline
-func growStack(zero int) byte {
-	if zero == 0 {
-		return 0
-	}
-	var room [8 << 10]byte
-	return room[zero]
 }

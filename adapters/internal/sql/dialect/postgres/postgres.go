@@ -81,17 +81,6 @@ END $$;
 		EstimateKeys: `SELECT sum(reltuples)::bigint FROM pg_catalog.pg_class WHERE relkind = 'r' AND oid IN (
 			SELECT '{processed_events}'::regclass UNION SELECT relid FROM pg_partition_tree('{processed_events}'))`,
 
-		// The inner limit is a subquery because a planner that can see it may read and sort the whole slice.
-		ReadSlices: `
-			SELECT consumer, count(*) FILTER (WHERE processed_at = expires_at - {duration $5::bigint}), count(*), max(expires_at)
-			FROM (
-				SELECT e.* FROM slices, LATERAL (
-					SELECT consumer, processed_at, expires_at FROM {processed_events}
-					WHERE expires_at >= $1::timestamptz + {duration at} AND expires_at < $1::timestamptz + {duration (at + $4)}
-					ORDER BY expires_at LIMIT (SELECT $6::bigint)) e
-				LIMIT $6) sliced
-			GROUP BY consumer`,
-
 		LoneWrites: true, LimitsIdling: true, Group: groupSQL(o), Outbox: outbox{},
 	}
 }
