@@ -81,7 +81,25 @@ func TestLookup(t *testing.T) {
 		_, err = f.store.Prune(t.Context())
 		require.NoError(t, err)
 		says("key=other", "billing unknown If it was processed by .* may have been pruned")
+		if db.Kind == testdb.MySQL {
+			tracingReadsFewRows(t, db)
+		}
 	})
+}
+
+// Of the three planners, MySQL's is the readiest to scan.
+func tracingReadsFewRows(t *testing.T, db *testdb.DB) {
+	t.Helper()
+	db.Exec(t, `INSERT INTO `+db.Table("processed_events")+` (consumer, scope, id, processed_at, expires_at)
+		WITH RECURSIVE series (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM series WHERE i < 900)
+		SELECT 'busy', CAST(i % 2 AS char), CAST(i AS char), 1, 1 FROM series`)
+	store, read := testdb.CountingReads(t, db)
+	story, err := letters.Routed(store, nil).Story(t.Context(), letters.Consumer{Name: "busy"}, dedup.Key{Consumer: "busy", ID: "7"}, nil)
+	require.NoError(t, err)
+	require.Len(t, story.Traces, 1)
+	_, err = letters.Of(store).Letters.WithKeys(t.Context())
+	require.NoError(t, err)
+	require.Less(t, read(), 300)
 }
 
 // The command is told nothing of Redis and DynamoDB, and finds them by the record of consumers.
