@@ -144,7 +144,7 @@ func (c *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Sign in to use the console.", http.StatusForbidden)
 	case http.NewCrossOriginProtection().Check(r) != nil:
 		http.Error(w, "The console takes changes only from its own pages.", http.StatusForbidden)
-	case c.config.ReadOnly && (r.Method != http.MethodGet && r.Method != http.MethodHead || route == "/discard" || path.Base(route) == "edit"):
+	case c.config.ReadOnly && (r.Method != http.MethodGet && r.Method != http.MethodHead || path.Base(route) == "edit"):
 		http.Error(w, "This console is read-only.", http.StatusForbidden)
 	case route == "/" && !strings.HasSuffix(asked, "/"): // relative links would lead out of the prefix
 		seeOther(w, "./"+path.Base(asked)+"/")

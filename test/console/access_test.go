@@ -23,7 +23,8 @@ import (
 // command runs `oncemill console` on the database until the test ends, and returns the link that it prints.
 func (f fixture) command() string {
 	t := f.t
-	cmd := exec.Command(program.Oncemill(t), "console", "--store", f.db.URL, "--schema", f.db.Schema, "--listen", "127.0.0.1:0", "--actor", "ada", "--json")
+	cmd := exec.Command(program.Oncemill(t), "console", "--store", f.db.URL, "--schema", f.db.Schema, "--listen", "127.0.0.1:0", "--actor", "ada",
+		"--store-timeout", testkit.Patience.String(), "--json")
 	cmd.Env = []string{
 		"HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0",
 		"AWS_ENDPOINT_URL=" + testkit.MotoURL(t), "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",

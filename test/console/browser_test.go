@@ -11,11 +11,13 @@ import (
 
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
+	"github.com/oncemill/oncemill/test/internal/program"
 	"github.com/oncemill/oncemill/test/internal/testdb"
 )
 
 // One browser serves all of these, since starting it costs the most.
 func TestInBrowser(t *testing.T) {
+	program.Oncemill(t) // a cold build must not use up the tab's time
 	browser := openTab(t)
 	for _, c := range []struct {
 		name, prefix string

@@ -34,7 +34,7 @@ func TestEveryPageOfAStalledDatabaseIsA503(t *testing.T) {
 		var pages sync.WaitGroup
 		for _, path := range []string{
 			"/", "/letters", "/letters/1", "/letters/1/payload", "/letters/1/edit", "/discard?all=1", "/preview?all=1", "/lookup", "/lookup?key=e-1",
-			"/causes", "/done?all=1", "/replays", "/replays/A",
+			"/pause?consumer=billing", "/causes", "/done?all=1", "/replays", "/replays/A",
 		} {
 			pages.Go(func() {
 				response, err := http.Get(f.url + path)

@@ -25,6 +25,7 @@ const (
 type uiFlags struct {
 	listen, credentialsFile string
 	readOnly                bool
+	storeTimeout            time.Duration
 }
 
 func (a *app) uiCommand() *cobra.Command {
@@ -51,11 +52,15 @@ Any address but loopback needs them. They are lines of user:password, up to 1 Mi
 	flags.Var(textFlag{&f.listen}, "listen", "the `ADDRESS` to listen on, as HOST:PORT (default 127.0.0.1:8484)")
 	flags.Var(textFlag{&f.credentialsFile}, "credentials-file", "the `FILE` of those who may sign in (default $"+credentialsVariable+")")
 	flags.Var(textFlag{&a.actor}, "actor", "the `NAME` that letters' history records, without credentials (default user@host)")
+	flags.DurationVar(&f.storeTimeout, "store-timeout", 5*time.Second, "how long a page waits for any one answer from a store")
 	flags.BoolVar(&f.readOnly, "read-only", false, "refuse every change")
 	return cmd
 }
 
 func (a *app) ui(ctx context.Context, f uiFlags) error {
+	if f.storeTimeout <= 0 {
+		return usagef("--store-timeout is %v; it must be more than 0", f.storeTimeout)
+	}
 	users, err := a.credentials(ctx, f.credentialsFile)
 	if err != nil {
 		return err
@@ -79,7 +84,7 @@ func (a *app) ui(ctx context.Context, f uiFlags) error {
 	if err != nil {
 		return err
 	}
-	pages, err := console.New(db, userOf, console.Config{ReadOnly: f.readOnly, Keys: keys, Logger: a.logger})
+	pages, err := console.New(db, userOf, console.Config{ReadOnly: f.readOnly, Keys: keys, StoreTimeout: f.storeTimeout, Logger: a.logger})
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,8 @@ func parseCredentials(text string) (credentials, error) {
 	for i, line := range strings.Split(text, "\n") {
 		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) // joined files have one each
 		switch user, password, found := strings.Cut(line, ":"); {
+		case strings.Contains(line, "\r"): // editors disagree on where such a comment ends
+			return nil, fmt.Errorf("line %d has a carriage return in it; end each line with LF or CRLF", i+1)
 		case line == "" || line[0] == '#':
 		case !utf8.ValidString(line):
 			return nil, fmt.Errorf("line %d is not UTF-8", i+1)

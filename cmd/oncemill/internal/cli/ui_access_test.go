@@ -50,6 +50,7 @@ func TestBadCredentialsAreNamedAndNotQuoted(t *testing.T) {
 		"on-call:hunter2e\u0301e\u0301e\u0301": "shorter than 12",
 		"on-call:hunter2hunter2\xe9":           "not UTF-8",
 		"#on-call:hunter2hunter2":              "no user:password",
+		"# old\ron-call:hunter2hunter2":        "carriage return",
 		";on-call:hunter2hunter2":              "must begin with #",
 		"\u200b#on-call:hunter2hunter2":        "must begin with #",
 	} {

@@ -23,6 +23,7 @@ func TestUIRefusesBeforeListening(t *testing.T) {
 		require.NotContains(t, stderr, "hunter2")
 	}
 	refused("needs a credential: give user:password", "", "--listen", ":8484")
+	refused("must be more than 0", "", "--store-timeout", "0")
 	refused("is not HOST:PORT", "", "--listen", "8484")
 	refused("shorter than 12", "on-call:hunter2", "--credentials-file", "-")
 	refused("--credentials-file: ", "", "--credentials-file", "on-call:hunter2")
@@ -44,7 +45,7 @@ func TestUIServesUntilInterrupted(t *testing.T) {
 	exited := make(chan int, 1)
 	go func() {
 		defer stdout.Close()
-		args := []string{"ui", "--store", store, "--listen", "localhost:0", "--credentials-file", users, "--read-only", "--json"}
+		args := []string{"ui", "--store", store, "--listen", "localhost:0", "--credentials-file", users, "--read-only", "--json", "--store-timeout", "1m"}
 		exited <- Run(ctx, args, strings.NewReader(""), stdout, t.Output())
 	}()
 	var announced struct{ URL string }
