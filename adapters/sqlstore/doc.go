@@ -11,6 +11,17 @@
 // both. If the *sql.DB has no limit, the store keeps no connection free. So if it comes from
 // stdlib.OpenDBFromPool, give SetMaxOpenConns the pool's size.
 //
+// # Passing a connection on
+//
+// On PostgreSQL and MySQL, while calls overlap, the store passes a connection from one commit
+// straight to the next call, for up to 250 milliseconds. With lib/pq and go-sql-driver/mysql it
+// then keeps up to 32 statements prepared, unless interpolateParams is set or lib/pq goes
+// through a pooler. The connection goes back to the pool when no call comes for 10 milliseconds,
+// when the pool has none left, and after a handler that fails or prepares a statement.
+//
+// Nothing is passed on where a connection may be prepared for each caller: with a wrapped driver
+// or connector, stdlib.OptionResetSession or stdlib.OpenDBFromPool.
+//
 // # MySQL and MariaDB
 //
 // The tables are in the database that the data source name gives, so every replica must
@@ -28,16 +39,21 @@
 //     fail, and nothing commits.
 //   - DDL, TRUNCATE, LOCK TABLES, BEGIN and USE are not sent, and nothing commits. Temporary
 //     tables are allowed.
-//   - A DO that fails is an error on MariaDB too, although the server reports success.
-//   - A procedure that commits is a permanent error. The key and part of the work may be
-//     kept, so check what is missing. If the connection is lost during that call, the store
-//     cannot tell, and the next delivery is a duplicate.
-//   - A write to a MyISAM table, followed by a rollback, is a permanent error, since another
-//     run would write again.
+//   - A DO that fails is an error on MariaDB too, although the server reports success. A query
+//     in which another statement follows a DO is not sent.
+//   - A procedure that commits may keep the key and part of the work. The key records that, even
+//     if the connection or the process is lost. Each later delivery fails permanently, and
+//     Lookup leaves the key out. Check what is missing. Then finish the work yourself, or undo
+//     it, run `oncemill keys forget --yes`, and replay.
+//   - A write to a table that cannot roll back, such as one in MyISAM, is not sent, and nothing
+//     commits. The store lists those tables of its database once a minute.
+//   - A write to such a table through a trigger, view, routine or join, or in another database,
+//     is a permanent error if a rollback follows, since another run would write again. Only a
+//     live connection can report that. After an interrupted statement or a crash, the write is
+//     repeated.
 //
-// If a handler's context ends during a statement, the driver closes the connection, or does
-// so 5 seconds later for a statement such as CALL. The key stays taken until the server has
-// finished that statement.
+// If a handler's context ends during a statement, the driver closes the connection. The key
+// stays taken until the server has finished that statement.
 //
 // While it has a connection, the store changes that session's isolation level, autocommit
 // and wait_timeout, and then puts them back. It closes a connection that USE has left in
