@@ -160,7 +160,8 @@
 // had half of the call, so a message that never fits is parked in the end.
 //
 // A delivery runs letters and pruning beside its messages, at most once a second. It then runs
-// what [Worker.AddUpkeep] was given, for as long as those or its messages took.
+// what [Worker.AddUpkeep] was given, for as long as those or its messages took. Each call ends
+// by saving its counts for the console, which takes two statements.
 //
 // # Decoding
 //

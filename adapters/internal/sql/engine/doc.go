@@ -71,6 +71,11 @@
 // operations has the console's replays, discards and closings, with their outcomes. A row is
 // removed by the first operation that starts 30 days after it. Workers do not use it.
 //
+// # Counts
+//
+// counts has what each process has processed and failed, and is kept for 8 days. troubles has
+// the first line of its latest error, and is kept for a day. The console reads both.
+//
 // # Consumers
 //
 // A Worker writes a row of consumers for each handler when it starts, and again every 30
