@@ -30,6 +30,9 @@ func TestInBrowser(t *testing.T) {
 		{"the overview leads with what is wrong", "/ops/oncemill", overviewLeadsWithWhatIsWrong},
 		{"markup shows as text", "", markupShowsAsText},
 		{"an edit keeps line ends", "", editKeepsLineEnds},
+		{"a cause closes only its letters", "", aCauseClosesOnlyItsLetters},
+		{"a key is edited in after a refused upload", "", aKeyIsEditedInAfterARefusedUpload},
+		{"a replay keeps the focus and outlives its console", "", aReplayKeepsTheFocusAndOutlivesItsConsole},
 		{"pages fit in light and dark", "/ops/oncemill", pagesFitInLightAndDark},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -80,7 +80,7 @@ func pagesFitInLightAndDark(f fixture, b tab) {
 	for name, path := range map[string]string{
 		"overview": "/", "letters": "/letters", "letter": "/letters/1", "edit": "/letters/1/edit", "discard": "/discard?id=1",
 		"preview": "/preview?consumer=billing", "replay": replay, "replays": "/replays", "lookup": "/lookup?key=order-48114-paid",
-		"empty": "/letters?consumer=audit",
+		"empty": "/letters?consumer=audit", "causes": "/causes", "done": "/done?id=1",
 	} {
 		b.open(f.url + path)
 		for _, look := range []struct {
