@@ -1,18 +1,21 @@
 package console
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"math"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
-// maxCounted is how far past its page a list counts, since that takes reading each letter.
+// maxCounted is how far a list counts from its page on, where that takes reading each letter.
 const maxCounted = 10_000
 
 // listing is what the pages of letters and of causes share.
@@ -22,6 +25,10 @@ type listing struct {
 	Consumers []string
 	Problem   string // with the filter
 
+	// counted is what an index says of the selected letters. It is nil if the filter
+	// has more than a consumer, and each letter must be read.
+	counted map[string]*letters.Survey
+
 	number             int // of the page, from 1
 	First, Last, Total int // the first two are places, from 1
 	Previous, Next     string
@@ -30,28 +37,46 @@ type listing struct {
 // listing reads the filter. If that is bad, it sets Problem, so that the form comes back as it was typed.
 func (c *Handler) listing(v *visit) (l listing, selection deadletter.Selection, err error) {
 	l = listing{Path: v.URL.Path, Filter: query{"all": {"1"}}}
-	status, err := c.reports.Status(v.Context())
-	if err != nil {
-		return l, selection, err
-	}
-	l.Consumers = namesOf(status.Consumers)
-
-	for _, name := range append([]string{"closed"}, filters...) {
-		for _, value := range v.URL.Query()[name] {
-			if name != "consumer" || !slices.Contains(l.Consumers, value) { // a name may end in a space
-				value = strings.TrimSpace(value)
-			}
-			l.Filter[name] = append(l.Filter[name], value)
-		}
-	}
 	n, pageErr := positive("page", v.Form.Get("page"))
 	l.number = int(min(max(n, 1), math.MaxInt32/(2*pageSize)))
 	l.First = (l.number-1)*pageSize + 1
+
+	causes := 0
+	if l.Path == "/causes" {
+		causes = l.number * pageSize
+	}
+	overview, err := c.reports.Overview(v.Context(), letters.Intervals{Start: time.Now()}, causes)
+	if err != nil {
+		return l, selection, err
+	}
+	l.Consumers = slices.Sorted(maps.Keys(overview.Consumers))
+
+	narrowed := false
+	for _, name := range append([]string{"closed"}, filters...) {
+		for _, value := range v.URL.Query()[name] {
+			if name != "consumer" || overview.Consumers[value] == nil { // a name may end in a space
+				value = strings.TrimSpace(value)
+			}
+			l.Filter[name], narrowed = append(l.Filter[name], value), narrowed || name != "consumer" && value != ""
+		}
+	}
 	if selection, err = l.Filter.selection(); err != nil || pageErr != nil {
 		l.Problem = errors.Join(err, pageErr).Error()
 	}
-	selection.Closed = l.Filter.Get("closed") == "1"
+	if selection.Closed = l.Filter.Get("closed") == "1"; !narrowed {
+		l.counted = overview.Consumers
+		maps.DeleteFunc(l.counted, func(name string, _ *letters.Survey) bool {
+			return selection.Consumer != "" && name != selection.Consumer
+		})
+	}
 	return l, selection, nil
+}
+
+func (l listing) countedLetters() (n int) {
+	for _, s := range l.counted {
+		n += int(s.Parked + s.Marked + s.Retrying + s.Waiting)
+	}
+	return n
 }
 
 func (l listing) pageURL(n int, pairs ...string) string {
@@ -97,6 +122,10 @@ func (c *Handler) list(v *visit) error {
 	for l, err := range v.client.List(v.Context(), selection) {
 		if err != nil {
 			return err
+		}
+		if page.counted != nil && len(page.Letters) == pageSize {
+			page.Total = max(page.Total+1, page.countedLetters())
+			break
 		}
 		if page.More = page.Total == page.First-1+maxCounted; page.More {
 			break
@@ -152,16 +181,12 @@ func (c *Handler) listCauses(v *visit) error {
 	if page.Problem != "" {
 		return c.render(v, http.StatusBadRequest, "causes", page)
 	}
-	all, err := v.client.Summary(v.Context(), selection)
+	all, err := page.count(v, selection)
 	if err != nil {
 		return err
 	}
-	page.Total = len(all)
 	if elsewhere := page.turn(); elsewhere != "" {
 		return v.redirect(elsewhere)
-	}
-	for _, group := range all {
-		page.Letters += group.Letters
 	}
 	for _, group := range all[page.First-1 : page.Last] {
 		row := causeRow{SummaryRow: group}
@@ -171,4 +196,27 @@ func (c *Handler) listCauses(v *visit) error {
 		page.Causes = append(page.Causes, row)
 	}
 	return c.render(v, http.StatusOK, "causes", page)
+}
+
+// count sets the totals, and returns the causes up to the end of the page at least, largest first.
+func (page *causesPage) count(v *visit, selection deadletter.Selection) (all []deadletter.SummaryRow, err error) {
+	if page.counted == nil {
+		all, err = v.client.Summary(v.Context(), selection)
+		for _, group := range all {
+			page.Total, page.Letters = page.Total+1, page.Letters+group.Letters
+		}
+		return all, err
+	}
+
+	for consumer, s := range page.counted {
+		page.Total += s.AllCauses
+		for _, c := range s.Causes {
+			all = append(all, deadletter.SummaryRow{Consumer: consumer, Cause: c.Cause, Letters: int(c.Letters), Oldest: c.Oldest, Newest: c.Newest, Example: c.Example})
+		}
+	}
+	page.Letters = page.countedLetters()
+	slices.SortFunc(all, func(a, b deadletter.SummaryRow) int {
+		return cmp.Or(cmp.Compare(b.Letters, a.Letters), cmp.Compare(a.Example, b.Example))
+	})
+	return all, nil
 }

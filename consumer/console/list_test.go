@@ -33,6 +33,8 @@ func TestEveryCauseOpensTheLettersThatItCounts(t *testing.T) {
 		second := f.get(f.links(first, `rel="next" href="([^"]*)"`)[0])
 		causes := append(f.links(first, causeLinks), f.links(second, causeLinks)...)
 		require.Len(t, causes, 52)
+		require.Contains(t, f.get("/causes?error=timeout").text(), "4 letters with 3 causes 2 order #: timeout billing")
+		require.Contains(t, f.get("/causes?consumer=billing+").text(), "1 letter with 1 cause")
 		require.Equal(t, []string{"1", "2"}, f.get(causes[0]).all(listed))
 		for _, cause := range append(causes[1:7], causes[51]) {
 			require.Len(t, f.get(cause).all(listed), 1, cause)
@@ -48,6 +50,7 @@ func TestAListHasATotalAndAWayBack(t *testing.T) {
 		f.park("other", events("other", 1)...)
 		list := f.get("/letters?page=2&consumer=billing+&source=%09orders&error=+boom+")
 		require.Contains(t, list.text(), "51 to 53 of 53")
+		require.Contains(t, f.get("/letters?consumer=billing").text(), "1 to 50 of 54")
 		require.Empty(t, list.all(`value="(\d+)"[^>]* checked`))
 		ticked := f.get(f.links(list, `id="tick" href="([^"#]*)`)[0])
 		require.Equal(t, []string{"51", "52", "53"}, ticked.all(`value="(\d+)"[^>]* checked`))

@@ -159,11 +159,3 @@ func countHeld(ctx context.Context, store letters.Backend) (map[string]int, erro
 	}
 	return held, nil
 }
-
-func namesOf(consumers []letters.ConsumerStatus) []string {
-	names := make([]string, len(consumers))
-	for i, c := range consumers {
-		names[i] = c.Consumer
-	}
-	return names
-}

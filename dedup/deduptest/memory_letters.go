@@ -132,15 +132,6 @@ func (m *memory) History(ctx context.Context, id int64) (history []letters.Entry
 	return history, err
 }
 
-func (m *memory) OpenWithKey(ctx context.Context, key dedup.Key) (id int64, err error) {
-	err = m.step(ctx, func() {
-		for _, l := range m.first(1, letters.Position{}, func(l *keptLetter) bool { return l.open() && l.Key == key }) {
-			id = l.ID
-		}
-	})
-	return id, err
-}
-
 func (m *memory) Owed(ctx context.Context) (map[letters.Group][]letters.Position, error) {
 	owed := map[letters.Group][]letters.Position{}
 	err := m.step(ctx, func() {

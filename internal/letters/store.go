@@ -59,8 +59,6 @@ type Reader interface {
 	// History returns what was done to a letter, oldest first.
 	History(ctx context.Context, id int64) ([]Entry, error)
 
-	// OpenWithKey returns an open letter that has key, or 0.
-	OpenWithKey(ctx context.Context, key dedup.Key) (int64, error)
 	// Owed returns, for each group that has an order, its parked letters whose outcome [IsOwed].
 	Owed(ctx context.Context) (map[Group][]Position, error)
 	// Ahead returns the first letter of such a group that lies strictly between two positions

@@ -177,11 +177,6 @@ func loadsLargeMetadata(s *letterSuite) {
 }
 
 func findsOpenLetters(s *letterSuite) {
-	withKey := func(key dedup.Key) int64 {
-		id, err := s.OpenWithKey(s.ctx, key)
-		s.NoError(err)
-		return id
-	}
 	inGroup := func(orderingKey string) int64 {
 		head, _, err := s.Head(s.ctx, line(orderingKey), 1)
 		s.NoError(err)
@@ -190,7 +185,6 @@ func findsOpenLetters(s *letterSuite) {
 	id := s.park("b/1")
 	s.park("unordered")
 	s.store(emailLetter("c/1"))
-	s.Equal([]int64{id, 0, 0}, []int64{withKey(billing("b/1")), withKey(billing("c/1")), withKey(dedup.Key{Consumer: "billing", Scope: "s", ID: "b/1"})})
 	s.Equal([]int64{0, 0, id, 0}, []int64{inGroup(""), inGroup("a"), inGroup("b"), inGroup("c")})
 
 	s.mark(id)
@@ -198,10 +192,10 @@ func findsOpenLetters(s *letterSuite) {
 	l.Key.Scope, l.Key.ID, l.KeyConfirmed = odd, "other"+odd, false
 	s.NoError(s.SaveKeys(s.ctx, []letters.Letter{l, {ID: -1}}))
 	s.Equal(l, s.load(id))
-	s.Equal([]int64{id, 0, id}, []int64{withKey(l.Key), withKey(billing("b/1")), inGroup("b")})
+	s.Equal(id, inGroup("b"))
 
 	s.end(id, letters.Replayed)
-	s.Equal([]int64{0, 0}, []int64{withKey(l.Key), inGroup("b")})
+	s.Zero(inGroup("b"))
 }
 
 func findsWhatIsOwedAndAhead(s *letterSuite) {

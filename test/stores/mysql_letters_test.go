@@ -97,11 +97,9 @@ func TestMySQLLettersKeepExactBytes(t *testing.T) {
 			head, length, err := store.Head(ctx, letters.Group{Consumer: consumer, OrderingKey: name}, 10)
 			require.NoError(t, err)
 			require.Equal(t, []any{1, key, cause}, []any{length, head.Key, head.LastError})
-			id, err := store.OpenWithKey(ctx, key)
+			loaded, err := store.Load(ctx, true, head.ID)
 			require.NoError(t, err)
-			loaded, err := store.Load(ctx, true, id)
-			require.NoError(t, err)
-			require.True(t, id == head.ID && bytes.Equal(payload, loaded[0].Payload))
+			require.True(t, bytes.Equal(payload, loaded[0].Payload))
 		}
 		lines, err := store.Lines(ctx, consumer, "")
 		require.NoError(t, err)
@@ -264,7 +262,7 @@ func TestMySQLReadsFewOfManyLettersAndKeys(t *testing.T) {
 
 	within(200, "Page", of(store.Page(ctx, false, late)))
 	within(200, "Page of closed letters", of(store.Page(ctx, true, late)))
-	within(200, "OpenWithKey", of(store.OpenWithKey(ctx, dedup.Key{Consumer: "billing", ID: "5"})))
+	within(200, "WithID", of(store.WithID(ctx, "billing", "5")))
 	within(200, "Ahead", of(store.Ahead(ctx, line, late, letters.Position{SentAt: now})))
 	for after, want := range map[string][]letters.Line{"": {{OrderingKey: "0"}, {OrderingKey: "1"}, {OrderingKey: "2"}}, "1": {{OrderingKey: "2"}}, "2": nil} {
 		lines, err := store.Lines(ctx, "billing", after)

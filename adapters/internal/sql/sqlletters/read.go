@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/oncemill/oncemill/adapters/internal/sql/engine"
-	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
 	"github.com/oncemill/oncemill/internal/stored"
 )
@@ -95,13 +94,6 @@ func (s store) Load(ctx context.Context, payloads bool, ids ...int64) (batch []l
 	}
 	err = s.read(ctx, "reading letters", func(s *session) { batch = s.get(columns, ids) })
 	return batch, err
-}
-
-func (s store) OpenWithKey(ctx context.Context, key dedup.Key) (id int64, err error) {
-	err = s.read(ctx, "looking for a key's letter", func(s *session) {
-		s.Query(engine.Into(&id), `SELECT letter FROM {dead_letters} {by by_key} WHERE `+engine.IsKey+` AND {open} LIMIT 1`, engine.KeyArgs(key)...)
-	})
-	return id, err
 }
 
 func (s store) History(ctx context.Context, id int64) (history []letters.Entry, err error) {
