@@ -48,6 +48,8 @@ func TestOverview(t *testing.T) {
 		endpoint, err := worker.Endpoint("receipts")
 		require.NoError(t, err)
 		require.NoError(t, errors.Join(endpoint.Deliver(t.Context(), events("sent", 2)...)...))
+		f.deliver(consumer.Handler{Name: "totals", HandleBatch: func(context.Context, []*message.Message) error { return nil }},
+			append(events("sum", 6), events("sum", 1)...)...)
 
 		f.park("no rate for day 1", events("a", 2)...)
 		f.park("no rate for day 2", events("b", 1)...)
@@ -55,7 +57,7 @@ func TestOverview(t *testing.T) {
 		f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET cause = NULL WHERE letter IN (1, 4)") // as after an upgrade
 		check := func(window string) {
 			require.Regexp(t, `billing no worker · since .* Events processed 5 .* Open letters 4 4 parked 0 retrying 0 waiting 0 marked `+
-				`no rate for day # 3 first .* timeout 1 .* receipts pushed .* Events processed 2 `, f.get("/?window="+window).text())
+				`no rate for day # 3 first .* timeout 1 .* totals no worker .* Events processed 6 .* receipts pushed .* Events processed 2 `, f.get("/?window="+window).text())
 		}
 		check("1h")
 		filed, err := letters.Of(f.store).Reports.FileCauses(t.Context())
@@ -162,33 +164,38 @@ func overviewLeadsWithWhatIsWrong(f fixture, b tab) {
 
 var overviewLetters = flag.Int("overview-letters", 12_000, "how many open letters BenchmarkOverview stores, from 1,000 to a million")
 
-// BenchmarkOverview loads the page for four consumers, with as many keys as letters, 25 causes each and payloads of 500 bytes.
+// BenchmarkOverview loads the page.
 func BenchmarkOverview(b *testing.B) {
 	for _, kind := range []testdb.Kind{testdb.Pgx, testdb.SQLite, testdb.MySQL} {
 		b.Run(string(kind), func(b *testing.B) {
 			db := testdb.New(b, kind)
-			text, bytes, at, tidy := "'c' || (n % 4)", "CAST('error ' || n AS BLOB)", "n", "ANALYZE "
-			switch {
-			case db.IsMySQL():
-				text, bytes, tidy = "CONCAT('c', n % 4)", "CONCAT('error ', n)", "ANALYZE TABLE "
-			case kind == testdb.Pgx:
-				bytes, at, tidy = "('error ' || n)::bytea", "to_timestamp(n)", "VACUUM ANALYZE "
-			}
-			numbers := fmt.Sprintf(` FROM (WITH RECURSIVE few (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM few WHERE i < 999)
-				SELECT 1000 * a.i + b.i AS n FROM few a, few b WHERE a.i < %d) numbers`, *overviewLetters/1000)
-			db.Exec(b, fmt.Sprintf(`INSERT INTO %s (consumer, digest, id, uuid, first_error, last_error, cause, sent_at, first_failed_at, parked_at,
-					scope, source, ordering_key, metadata, fingerprint, payload, key_confirmed, uuid_changed, sent_known, attempts, size)
-				SELECT %s, %[3]s, %[3]s, %[3]s, %[3]s, %[3]s, n %% 25, %[4]s, %[4]s, %[4]s, $1, $1, $1, $1, $1, $2, true, false, true, 5, 500`,
-				db.Table("dead_letters"), text, bytes, at)+numbers, []byte{}, make([]byte, 500))
-			db.Exec(b, fmt.Sprintf(`INSERT INTO %s (consumer, scope, id, processed_at, expires_at) SELECT %s, $1, %s, %[4]s, %[4]s`,
-				db.Table("processed_events"), text, bytes, at)+numbers, []byte{})
-			db.Exec(b, tidy+db.Table("dead_letters"))
-			db.Exec(b, tidy+db.Table("processed_events"))
-
+			fillWithLetters(b, db, *overviewLetters)
 			store := db.Open(b, testdb.Options{})
 			for b.Loop() {
 				require.Contains(b, overviewOf(b, store), "All 25 causes")
 			}
 		})
 	}
+}
+
+// fillWithLetters stores n letters of 500 bytes, and as many keys, for four consumers with 25 causes each.
+func fillWithLetters(tb testing.TB, db *testdb.DB, n int) {
+	tb.Helper()
+	text, bytes, at, tidy := "'c' || (n % 4)", "CAST('error ' || n AS BLOB)", "n", "ANALYZE "
+	switch {
+	case db.IsMySQL():
+		text, bytes, tidy = "CONCAT('c', n % 4)", "CONCAT('error ', n)", "ANALYZE TABLE "
+	case db.Kind == testdb.Pgx:
+		bytes, at, tidy = "('error ' || n)::bytea", "to_timestamp(n)", "VACUUM ANALYZE "
+	}
+	numbers := fmt.Sprintf(` FROM (WITH RECURSIVE few (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM few WHERE i < 999)
+				SELECT 1000 * a.i + b.i AS n FROM few a, few b WHERE a.i < %d) numbers`, n/1000)
+	db.Exec(tb, fmt.Sprintf(`INSERT INTO %s (consumer, digest, id, uuid, first_error, last_error, cause, sent_at, first_failed_at, parked_at,
+					scope, source, ordering_key, metadata, fingerprint, payload, key_confirmed, uuid_changed, sent_known, attempts, size)
+				SELECT %s, %[3]s, %[3]s, %[3]s, %[3]s, %[3]s, n %% 25, %[4]s, %[4]s, %[4]s, $1, $1, $1, $1, $1, $2, true, false, true, 5, 500`,
+		db.Table("dead_letters"), text, bytes, at)+numbers, []byte{}, make([]byte, 500))
+	db.Exec(tb, fmt.Sprintf(`INSERT INTO %s (consumer, scope, id, processed_at, expires_at) SELECT %s, $1, %s, %[4]s, %[4]s`,
+		db.Table("processed_events"), text, bytes, at)+numbers, []byte{})
+	db.Exec(tb, tidy+db.Table("dead_letters"))
+	db.Exec(tb, tidy+db.Table("processed_events"))
 }
