@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"testing"
 	"time"
 
@@ -39,7 +40,6 @@ func TestOverview(t *testing.T) {
 		f.strandInOutbox(5 * time.Hour)
 		require.Contains(t, f.get("/").text(), "Something needs a person Outbox The outbox is 5 h behind.")
 
-		// Neither a Worker that has ended nor a call that has returned leaves anything to wait for.
 		f.deliver(consumer.Handler{}, events("paid", 3)...)
 		f.deliver(consumer.Handler{Retention: 40 * 24 * time.Hour}, events("paid", 5)...)
 		worker, err := consumer.New(f.db.Open(t, testdb.Options{}), consumer.Config{})
@@ -58,6 +58,9 @@ func TestOverview(t *testing.T) {
 		check := func(window string) {
 			require.Regexp(t, `billing no worker · since .* Events processed 5 .* Open letters 4 4 parked 0 retrying 0 waiting 0 marked `+
 				`no rate for day # 3 first .* timeout 1 .* totals no worker .* Events processed 6 .* receipts pushed .* Events processed 2 `, f.get("/?window="+window).text())
+		}
+		for _, n := range []string{"5", "2", "6"} {
+			f.until("/", "Events processed "+n)
 		}
 		check("1h")
 		filed, err := letters.Of(f.store).Reports.FileCauses(t.Context())
@@ -79,7 +82,7 @@ func TestOverview(t *testing.T) {
 		prune("processed_events")
 		check("7d")
 		f.deliver(failing("boom"), events("bad", 1)...)
-		require.Equal(t, 1, f.rowsOf("troubles", "true"))
+		f.until("/", "ago: boom")
 		prune("counts", "troubles")
 	})
 }
@@ -105,10 +108,10 @@ func TestLeasedConsumersAreCounted(t *testing.T) {
 		}
 		worker.Stop(t)
 
-		text := overviewOf(t, home)
-		require.Regexp(t, `Events processed 3 .* Failed attempts 1 `, text)
+		counted := regexp.MustCompile(`Events processed 3 .* Failed attempts 1 `)
+		testworker.Until(t, "the counts are saved", func() bool { return counted.MatchString(overviewOf(t, home)) })
 		if inDatabase {
-			require.Contains(t, text, "1 key held for a person")
+			require.Contains(t, overviewOf(t, home), "1 key held for a person")
 		}
 	})
 }
@@ -131,8 +134,10 @@ func overviewLeadsWithWhatIsWrong(f fixture, b tab) {
 	f.deliver(failing("the bank answered status 503"), events("late", 3)...)
 	f.deliver(failing("the bank answered status 401"), events("denied", 2)...)
 	_, err := f.store.Do(t.Context(), dedup.Request{Key: dedup.Key{Consumer: "api", ID: "a"}}, func(context.Context) (dedup.Result, error) { return dedup.Result{}, nil })
-	require.NoError(t, err)
+	require.NoError(t, errors.Join(err, letters.Of(f.store).Reports.Meter().Flush(t.Context())))
 	f.strandInOutbox(5 * time.Hour)
+	f.until("/", "Events processed 4")
+	f.until("/", "Failed attempts 5")
 
 	b.open(f.url)
 	open, keys := f.rowsOf("dead_letters", "closed_at IS NULL"), f.rowsOf("processed_events", "consumer = 'billing'")

@@ -71,14 +71,6 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 		EstimateKeys: `SELECT table_rows FROM information_schema.tables
 			WHERE table_schema = DATABASE() AND table_name = '` + o.Schema + `_processed_events'`,
 
-		// The hints keep the rows in the order of the index.
-		ReadSlices: `
-			SELECT consumer, count(CASE WHEN processed_at = expires_at - $5 THEN 1 END), count(*), max(expires_at)
-			FROM (
-				SELECT /*+ NO_MRR(e) NO_BNL(e) */ consumer, processed_at, expires_at FROM slices STRAIGHT_JOIN {processed_events} e FORCE INDEX (expiry)
-				WHERE expires_at >= $1 + at AND expires_at < $1 + at + $4 LIMIT $6) sliced
-			GROUP BY consumer`,
-
 		LongestSchema: longestSchema, MicroTimes: true, LoneWrites: true, LimitsIdling: true,
 	}
 }

@@ -60,12 +60,6 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 
 		// Keys are pruned in about the order of their insertion, so row IDs have few gaps.
 		EstimateKeys: `SELECT (SELECT max(rowid) FROM {processed_events}) - (SELECT min(rowid) FROM {processed_events}) + 1`,
-		ReadSlices: `
-			SELECT consumer, count(*) FILTER (WHERE processed_at = expires_at - $5), count(*), max(expires_at)
-			FROM (
-				SELECT consumer, processed_at, expires_at FROM slices CROSS JOIN {processed_events}
-				WHERE expires_at >= $1 + at AND expires_at < $1 + at + $4 LIMIT $6)
-			GROUP BY consumer`,
 		MicroTimes: true, Outbox: outbox,
 	}
 }
