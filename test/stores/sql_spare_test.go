@@ -283,7 +283,14 @@ func TestSQLSessionGoesBackToAPoolThatNeedsIt(t *testing.T) {
 
 func TestSQLStatementsAreNotKeptWhereAProxyMayBe(t *testing.T) {
 	t.Parallel()
-	mySQL := testdb.New(t, testdb.MySQL)
+	mySQL, postgres := testdb.New(t, testdb.MySQL), testdb.New(t, testdb.SQLPostgres)
+	pooled, err := sql.Open("postgres", testkit.PgBouncerURL(t))
+	require.NoError(t, err)
+	defer pooled.Close()
+
 	ran := openBusy(t, mySQL, "mysql", mySQL.With(t, "interpolateParams", "true").Connect(t)).run(plain(5)...)
+	assert.Equal(t, turn{id: ran[4].id, commits: 4}, ran[4])
+
+	ran = openBusy(t, postgres, "postgres", pooled).run(plain(5)...)
 	assert.Equal(t, turn{id: ran[4].id, commits: 4}, ran[4])
 }

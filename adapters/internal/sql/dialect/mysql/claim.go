@@ -52,7 +52,7 @@ func (d *database) Insert(ctx context.Context, s *session.Session, claim *engine
 	args := claim.Insert.Args[:5:5]
 	lock := d.lockOf(args[0].(string), args[1].([]byte), args[2].([]byte))
 	insert := engine.Statement{SQL: strings.TrimPrefix(claim.Insert.SQL, unbound), Args: append(args, lock)}
-	if s.Prepared != nil {
+	if s.Prepared != nil && len(args[3].([]byte)) < inlineLimit {
 		insert = apart(insert)
 	} else {
 		insert = bind(insert)
