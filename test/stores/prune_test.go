@@ -142,6 +142,21 @@ func TestPruneTakesABacklogInLargeBatchesAndGoesOnFromThere(t *testing.T) {
 	})
 }
 
+func TestPruningTakesMoreConnectionsWhileItLosesGround(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, testdb.Pgx)
+	store, table := db.Open(t, testdb.Options{}), db.Table("processed_events")
+	plantBacklog(t, db, 75)
+	// Each large batch outlasts a stint, and gains nothing.
+	db.Exec(t, `UPDATE `+table+` SET expires_at = now() - interval '1 hour';
+		CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			PERFORM pg_sleep(0.5) FROM gone HAVING count(*) > 500; RETURN NULL;
+		END $$;
+		CREATE TRIGGER dawdle AFTER DELETE ON `+table+` REFERENCING OLD TABLE AS gone EXECUTE FUNCTION dawdle()`)
+
+	require.Equal(t, []int{500 + 2000, 500 + 2*2000}, []int{prune(t, store), prune(t, store)})
+}
+
 func TestABacklogLeavesTheFreeConnectionFree(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t, testdb.Pgx)

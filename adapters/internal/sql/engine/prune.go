@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -10,18 +11,6 @@ import (
 const (
 	// smallBatch is what a table loses on the pool's free connection, which others are waiting for.
 	smallBatch = 500
-
-	// largeBatch spreads a round trip over enough rows that a slow link or a busy process cannot
-	// hold pruning back.
-	largeBatch = 2000
-
-	// stint is how long a transaction goes on with a backlog, and so how long a late copy of an
-	// expired key may wait. shortStint is for where all handlers wait meanwhile.
-	stint      = 500 * time.Millisecond
-	shortStint = 150 * time.Millisecond
-
-	// slotPatience gives up on handlers so slow that small batches keep up with them.
-	slotPatience = 2 * time.Second
 
 	// bookmarkLife bounds how long a row can hide before a bookmark, such as one that was locked or spared.
 	bookmarkLife = time.Minute
@@ -54,81 +43,79 @@ type expiring struct {
 
 // bookmark is the expiry from which a table with a backlog is searched. Deleted rows stay at the start of its index
 // until the database cleans up, and to step over millions of them for every batch would take longer than the batch.
-type bookmark struct{ from, until time.Time }
+type bookmark struct {
+	from, until time.Time
+	helpers     int // how many passes beside the first it has lately taken to gain on the backlog
+}
 
 // Prune implements [dedup.Pruner]. It takes keys and leases alike, so a program needs
 // one pruner for a schema.
 func (s *Store) Prune(ctx context.Context) (int, error) {
-	removed, behind, err := s.prune(ctx, smallBatch, 0, []expiring{
+	began := time.Now()
+	p, err := s.prune(ctx, pass{batch: smallBatch, locks: true, tables: []expiring{
 		{"{processed_events}", noOpenLetter, s.marks}, {"{leases}", noOpenLetter, s.leasedKeys().marks}, {"{runs}", notNeeded, s.marks},
 		{table: "{failures}"}, {table: "{dead_letters}"}, {table: "{workers}"}, {table: "{counts}"}, {table: "{troubles}"},
-	})
-	if len(behind) == 0 {
-		return removed, err
+	}})
+	if len(p.tables) == 0 {
+		return p.removed, err
 	}
-
-	// A backlog is work like a consumer's, and gets a fair share of the handlers' connections. So it
-	// leaves the free one free, and the more there is to remove, the less room there is to add.
-	waiting, cancel := context.WithTimeout(ctx, slotPatience)
-	defer cancel()
-	free, err := s.takeSlot(waiting, "")
-	if err != nil {
-		return removed, ctx.Err()
-	}
-	defer free()
-
-	limit := stint
-	if capacity := s.driver.Capacity(); capacity.OneWriter || slotsOf(capacity) == 1 {
-		limit = shortStint
-	}
-	more, _, err := s.prune(ctx, largeBatch, limit, behind)
-	return removed + more, err
+	more, err := s.pruneBacklog(ctx, p.tables, began)
+	return p.removed + more, err
 }
 
-// prune is one transaction. It takes a batch from each table in turn until they have no more, or it has
-// taken so long. It returns the tables that may have more.
-func (s *Store) prune(ctx context.Context, batch int, limit time.Duration, tables []expiring) (int, []expiring, error) {
+// pass is the work of one transaction: a batch from each table in turn, until they have no more or its time is up.
+type pass struct {
+	tables []expiring
+	batch  int
+	until  time.Time
+
+	// locks keeps other replicas out. That only saves work, since a pass skips the rows of any other.
+	locks bool
+}
+
+// prune returns what it has done, with the tables that may have more.
+func (s *Store) prune(ctx context.Context, work pass) (p pruning, err error) {
 	bounded, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 
-	var p pruning
-	err := s.Write(bounded, "pruning", func(x *Exchange) {
-		p = pruning{store: s, x: x, batch: batch, bookmarks: map[string]bookmark{}, marks: map[[2]string]time.Time{}}
-		if lock := x.own.TryLock; lock != "" {
+	err = s.Write(bounded, "pruning", func(x *Exchange) {
+		p = pruning{pass: work, store: s, x: x, bookmarks: map[string]bookmark{}, marks: map[[2]string]time.Time{}}
+		if lock := x.own.TryLock; lock != "" && work.locks {
 			var ours bool
 			if x.Query(Into(&ours), lock, x.LockID("prune")); !ours {
+				p.tables = nil
 				return
 			}
 		}
 		if planner, ok := s.dialect.(IndexForcer); ok {
 			x.Exec(planner.ForceIndexes())
 		}
-		p.behind = slices.Clone(tables)
-		for deadline, more := time.Now().Add(limit), true; more; more = len(p.behind) > 0 && time.Now().Before(deadline) {
-			p.behind = slices.DeleteFunc(p.behind, p.finishes)
+		p.tables = slices.Clone(work.tables)
+		for more := true; more; more = len(p.tables) > 0 && time.Now().Before(work.until) {
+			p.tables = slices.DeleteFunc(p.tables, p.finishes)
 		}
 		// Marks move in the transaction that removes the keys, so no key is ever gone without its mark saying so.
-		for of, through := range p.marks {
-			keys{marks: of[0]}.mark(x, of[1], through)
+		// The order keeps two passes from deadlocking.
+		for _, of := range slices.SortedFunc(maps.Keys(p.marks), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+			keys{marks: of[0]}.mark(x, of[1], p.marks[of])
 		}
 	})
 	if err != nil {
-		return 0, nil, err
+		return pruning{}, err
 	}
 	for table, b := range p.bookmarks {
 		s.bookmarks.Store(table, b)
 	}
-	return p.removed, p.behind, nil
+	return p, nil
 }
 
 // pruning is what a transaction has removed so far.
 type pruning struct {
+	pass
 	store *Store
 	x     *Exchange
-	batch int
 
 	removed   int
-	behind    []expiring
 	bookmarks map[string]bookmark     // by table
 	marks     map[[2]string]time.Time // by table of marks and consumer
 }
@@ -156,12 +143,17 @@ func (p *pruning) finishes(t expiring) bool {
 
 // bookmark returns none once it has lapsed, but keeps it for a while longer in case the search from the start fails.
 func (s *Store) bookmark(table string) bookmark {
+	b := s.storedBookmark(table)
+	if !b.from.IsZero() && time.Now().After(b.until) {
+		s.bookmarks.Store(table, bookmark{b.from, time.Now().Add(10 * bookmarkLife), b.helpers})
+		return bookmark{helpers: b.helpers}
+	}
+	return b
+}
+
+func (s *Store) storedBookmark(table string) bookmark {
 	stored, _ := s.bookmarks.Load(table)
 	b, _ := stored.(bookmark)
-	if !b.from.IsZero() && time.Now().After(b.until) {
-		s.bookmarks.Store(table, bookmark{b.from, time.Now().Add(10 * bookmarkLife)})
-		return bookmark{}
-	}
 	return b
 }
 
