@@ -107,6 +107,9 @@ func TestMySQLReadsNoWholeTable(t *testing.T) {
 		dedup.HoldLister
 	})
 
+	mustApply(t, store, "first") // which reads the catalog
+	read()
+
 	ctx, key := t.Context(), dedup.Key{Consumer: "billing", ID: "new"}
 	for name, use := range map[string]func() error{
 		"a claim": func() error { _, err := apply(ctx, store, "2"); return err },
