@@ -49,7 +49,7 @@ func (t *Tenant) Hold(ctx context.Context, amount int64) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if t.holdAtOnce(amount) {
+	if t.TryHold(amount) {
 		return nil
 	}
 	r := t.room
@@ -70,8 +70,8 @@ func (t *Tenant) Hold(ctx context.Context, amount int64) error {
 	return ctx.Err()
 }
 
-// holdAtOnce is Hold for an amount that fits, while nobody waits.
-func (t *Tenant) holdAtOnce(amount int64) bool {
+// TryHold is Hold for an amount that fits, while nobody waits.
+func (t *Tenant) TryHold(amount int64) bool {
 	r := t.room
 	r.mu.Lock()
 	defer r.mu.Unlock()
