@@ -132,7 +132,8 @@ func (c *Cluster) Restart(ctx context.Context) error {
 // Promote kills the primary and makes the standby the writer. What the standby had
 // not received is lost.
 func (c *Cluster) Promote(ctx context.Context) error {
-	c.primary.close()
+	c.primary.crash()
+	defer c.primary.close() // removing its data can take long, and must not prolong the outage
 	return c.replacePrimary(ctx, nil)
 }
 
@@ -185,7 +186,8 @@ func (c *Cluster) fence(ctx context.Context) error {
 func (c *Cluster) replacePrimary(ctx context.Context, demoted *server) error {
 	c.replication.Close() // with the WAL that a stall holds
 	if c.demoted != nil {
-		c.demoted.close()
+		c.demoted.crash()
+		defer c.demoted.close()
 	}
 	c.primary, c.demoted = c.standby, demoted
 	if err := c.primary.exec(ctx, `SELECT pg_promote(wait => false)`); err != nil {
