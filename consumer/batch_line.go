@@ -61,14 +61,11 @@ func (b *batcher) reserve() *member {
 	return m
 }
 
-// reserveAll is reserve for n messages, which no batch can come between.
-func (b *batcher) reserveAll(n int) []*member {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for range n {
-		b.line = append(b.line, &member{state: expected})
+// reserveAll is reserve for each of places.
+func (b *batcher) reserveAll(places []*member) {
+	for i := range places {
+		places[i] = b.reserve()
 	}
-	return slices.Clone(b.line[len(b.line)-n:])
 }
 
 // cancel gives up a place that is only reserved. It may be nil.

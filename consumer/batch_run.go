@@ -16,6 +16,10 @@ import (
 
 var errAbandoned = errors.New("consumer: the handler ended its goroutine")
 
+// A batch waits for copies that are in progress elsewhere as long as one message would, and then
+// briefly for each. A frozen replica may hold all of its keys.
+const copyWait, leastCopyWait = 10 * time.Second, 50 * time.Millisecond
+
 // serve gives each member of a batch its final order. The parts of one that fails run in turn, so
 // its messages commit in their order.
 func (b *batcher) serve(batch []*member) {
@@ -25,11 +29,11 @@ func (b *batcher) serve(batch []*member) {
 			b.dismiss(part, errAbandoned)
 		}
 	}()
-	for len(parts) > 0 {
+	for began := time.Now(); len(parts) > 0; {
 		last := len(parts) - 1
 		t := b.begin(parts[last])
 		parts[last] = t.members
-		next, outage := t.run()
+		next, outage := t.run(max(copyWait-time.Since(began), leastCopyWait))
 		slices.Reverse(next)
 		if parts = append(parts[:last], next...); outage != nil {
 			// Each would wait for a store that hangs. They have not run, so they pay nothing.
@@ -91,7 +95,7 @@ func (b *batcher) begin(part []*member) *trial {
 }
 
 // run returns the parts that are still to be tried, in order, and any outage of the store.
-func (t *trial) run() (next [][]*member, outage error) {
+func (t *trial) run(wait time.Duration) (next [][]*member, outage error) {
 	defer t.interrupt()
 	if len(t.members) == 0 {
 		return nil, nil
@@ -99,6 +103,7 @@ func (t *trial) run() (next [][]*member, outage error) {
 	reqs := make([]dedup.Request, len(t.members))
 	for i, m := range t.members {
 		reqs[i] = m.req
+		reqs[i].Wait = wait
 	}
 	var records []dedup.Record
 	err := guard(func() (err error) {
@@ -158,7 +163,7 @@ func (t *trial) failed(err error) (next [][]*member) {
 	switch rest := t.undecided(); {
 	case len(rest) < n:
 		return [][]*member{rest}
-	case t.timedOut: // each halving could cost the timeout again
+	case t.timedOut, t.seats == nil && errors.Is(err, dedup.ErrInProgress): // each halving could cost the same wait again
 		return slices.Collect(slices.Chunk(rest, 1))
 	default:
 		return [][]*member{rest[:n/2], rest[n/2:]}

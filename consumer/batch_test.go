@@ -19,7 +19,9 @@ import (
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/identity"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/origin"
 	"github.com/oncemill/oncemill/internal/testkit"
 )
@@ -181,6 +183,23 @@ func TestAConflictInABatchIsParkedAlone(t *testing.T) {
 		require.Empty(c, c.nacked(c.pile(msgs...)))
 		require.Equal(c, []string{"a b"}, c.batches())
 		require.Len(c, openLetters(c.T, c.store), 2)
+	})
+}
+
+func TestCopiesInProgressElsewhereCostABatchOneWait(t *testing.T) {
+	withClerk(t, func(c *clerk) {
+		for _, id := range []string{"a", "b", "d"} {
+			go c.store.Do(c.Context(), dedup.Request{Key: dedup.Key{Consumer: "billing", ID: id}}, func(ctx context.Context) (dedup.Result, error) { //nolint:errcheck // it never ends
+				<-ctx.Done()
+				return dedup.Result{}, ctx.Err()
+			})
+		}
+		c.start(consumer.Config{}, consumer.Handler{})
+		sent, began := c.pile(events("a b c d")...), time.Now()
+		require.False(c, testkit.Acked(c, sent[3]))
+		require.Less(c, time.Since(began), 12*time.Second)
+		require.Equal(c, "a b d", c.nacked(sent))
+		require.Equal(c, []string{"c"}, c.batches())
 	})
 }
 
@@ -402,6 +421,39 @@ func TestEachMessageOfABatchHasItsOwnContext(t *testing.T) {
 		require.Len(c, spans.Ended(), 3)
 		require.Equal(c, "batch billing", spans.Ended()[0].Name())
 		require.Len(c, spans.Ended()[0].Links(), 2)
+	})
+}
+
+// loop is a broker's publisher whose messages come back.
+type loop struct{}
+
+func (loop) Feeds(origin.Queue) (may, sure bool) { return true, true }
+
+func (loop) Rekey(msg *message.Message, _ origin.Queue, id string) { dedup.SetKey(msg, id) }
+
+func TestWhatABatchSendsBackIsNeverTakenForADuplicate(t *testing.T) {
+	withClerk(t, func(c *clerk) {
+		var keys []string
+		c.on("b", func(ctx context.Context, msg *message.Message) error {
+			inBatch := msg.Copy()
+			inBatch.SetContext(ctx)
+			for _, back := range []*message.Message{msg.Copy(), inBatch, testkit.Event("own"), msg} {
+				err := lineage.Publish(loop{}, []*message.Message{back}, func(sent []*message.Message) error {
+					keys = append(keys, must(dedup.DefaultKey(sent[0])))
+					return nil
+				})
+				if err != nil {
+					keys = append(keys, "refused")
+				}
+			}
+			return nil
+		})
+		msgs := events("a b")
+		for _, msg := range msgs {
+			msg.SetContext(origin.WithQueue(c.Context(), origin.Queue{Name: "orders"}))
+		}
+		require.Equal(c, []bool{true, true}, newFunction(c.T, c.store, consumer.Config{}, consumer.Handler{HandleBatch: c.handle}).acks(msgs...))
+		require.Equal(c, []string{"refused", "refused", "own", identity.Derive("follow-up", "billing", "", "b", "back.0")}, keys)
 	})
 }
 

@@ -119,7 +119,8 @@ func (e *endpoint) deliver(ctx context.Context, msgs []*message.Message) []error
 		var lanes errgroup.Group
 		lanes.SetLimit(e.mostTurns()) // so that each meets the breaker and the gate as they are by then
 		all := e.lanes(msgs)
-		places := e.reserve(len(all))
+		places := make([]*member, len(all))
+		e.batcher.reserveAll(places[:min(len(all), e.mostTurns())]) // so that they share batches
 		for i, lane := range all {
 			lanes.Go(func() error {
 				runLane(lane, places[i])
@@ -134,25 +135,6 @@ func (e *endpoint) deliver(ctx context.Context, msgs []*message.Message) []error
 	defer mu.Unlock()
 	return slices.Clone(answers)
 }
-
-// reserve returns a place in the line for batches, or nil, for each of a call's lanes, so that
-// they run together. These come before the limits, so they lapse: a message may be waiting for
-// the room of one that is in line behind it.
-func (e *endpoint) reserve(lanes int) []*member {
-	places := make([]*member, lanes)
-	if e.batcher == nil {
-		return places
-	}
-	copy(places, e.batcher.reserveAll(min(lanes, e.mostTurns())))
-	time.AfterFunc(placeLife, func() {
-		for _, place := range places {
-			e.batcher.cancel(place)
-		}
-	})
-	return places
-}
-
-const placeLife = 50 * time.Millisecond
 
 // Stuck reports whether a handler ignores its context, and is still running long after its call has
 // answered. It keeps its slot and its connection, and only a new process gets those back.
@@ -211,6 +193,10 @@ func (e *endpoint) settle(c *call, msg *message.Message, place *member) (hold ti
 // try stores a message, and does not run it, while the handler is paused or throttled. Nothing
 // can stop the pushes, and each that is refused uses up one of the message's deliveries.
 func (e *endpoint) try(ctx context.Context, c *call, msg *message.Message, place *member) (d decision) {
+	// A message gives up its place before it waits, perhaps for one that is in line behind it.
+	if e.breaker.tripped() {
+		e.batcher.cancel(place)
+	}
 	defer e.batcher.cancel(place)
 	patience := c.active
 	if e.letters != nil {
@@ -229,11 +215,14 @@ func (e *endpoint) try(ctx context.Context, c *call, msg *message.Message, place
 	}
 
 	size := sizeOf(msg)
-	switch err := e.admit(c.active, size, false); {
-	case errors.Is(err, errPaused):
-		return decision{keep: true}
-	case err != nil:
-		return e.process(c.active, ctx, msg) // which runs nothing, but stores what must not go back
+	if place == nil || !e.admitAtOnce(c.active, size) {
+		e.batcher.cancel(place)
+		switch err := e.admit(c.active, size, false); {
+		case errors.Is(err, errPaused):
+			return decision{keep: true}
+		case err != nil:
+			return e.process(c.active, ctx, msg) // which runs nothing, but stores what must not go back
+		}
 	}
 	defer e.limits.letGo(size)
 	defer e.limits.turns.end()

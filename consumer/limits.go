@@ -70,6 +70,23 @@ func (p *processor) admit(ctx context.Context, size int64, patient bool) error {
 	return nil
 }
 
+// admitAtOnce is admit without the wait. It reports false if there would have been one.
+func (p *processor) admitAtOnce(ctx context.Context, size int64) bool {
+	l := p.limits
+	if ctx.Err() != nil || p.gate.isShut(paused|storeDown) || !l.messages.TryHold(1) {
+		return false
+	}
+	if !l.bytes.TryHold(size) {
+		l.messages.LetGo(1)
+		return false
+	}
+	if !l.turns.tryTake() {
+		l.letGo(size)
+		return false
+	}
+	return true
+}
+
 // hold waits for room for one message.
 func (l *limits) hold(ctx context.Context, size int64) error {
 	if err := l.messages.Hold(ctx, 1); err != nil {

@@ -19,10 +19,11 @@ type turns struct {
 }
 
 func (t *turns) take(ctx context.Context) error {
-	granted := t.ask()
-	if granted == nil {
+	if t.tryTake() {
 		return nil
 	}
+	granted := make(chan struct{})
+	t.change(func() { t.line = append(t.line, granted) })
 	select {
 	case <-granted:
 		return nil
@@ -38,17 +39,15 @@ func (t *turns) take(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// ask takes a turn and returns nil, or else gets in line.
-func (t *turns) ask() (granted chan struct{}) {
-	t.change(func() {
-		if len(t.line) == 0 && t.taken < t.limit() {
-			t.taken++
-			return
-		}
-		granted = make(chan struct{})
-		t.line = append(t.line, granted)
-	})
-	return granted
+// tryTake takes a turn if one is free and nobody is waiting.
+func (t *turns) tryTake() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	free := len(t.line) == 0 && t.taken < t.limit()
+	if free {
+		t.taken++
+	}
+	return free
 }
 
 func (t *turns) end() { t.change(func() { t.taken-- }) }

@@ -11,8 +11,8 @@ import (
 // AfterBatchClaim gives the handler its own lock_timeout back.
 const AfterBatchClaim = `SELECT set_config('lock_timeout', current_setting('oncemill.lock_timeout'), true)`
 
-// BeforeBatchClaim does what the claim of one key does for itself. Its wait for copies is long enough
-// for another replica's batch to commit, and short enough to be paid again at each halving.
+// BeforeBatchClaim does what the claim of one key does for itself. Its wait for copies is just long
+// enough for another replica's batch to commit, since the keys that are free wait too.
 func BeforeBatchClaim(o engine.Options) string {
 	return `SELECT CASE WHEN set_config('oncemill.lock_timeout', current_setting('lock_timeout'), true) IS NOT NULL
 		THEN set_config('lock_timeout', '200ms', true) END, ` + limitIdling(o.IdleTimeout) + `, ` + durably(o)
