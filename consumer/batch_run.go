@@ -29,11 +29,14 @@ func (b *batcher) serve(batch []*member) {
 			b.dismiss(part, errAbandoned)
 		}
 	}()
-	for began := time.Now(); len(parts) > 0; {
+	for patience := copyWait; len(parts) > 0; {
 		last := len(parts) - 1
-		t := b.begin(parts[last])
+		t, began := b.begin(parts[last]), time.Now()
 		parts[last] = t.members
-		next, outage := t.run(max(copyWait-time.Since(began), leastCopyWait))
+		next, outage := t.run(max(patience, leastCopyWait))
+		if t.seats == nil { // the handler has not run
+			patience -= time.Since(began)
+		}
 		slices.Reverse(next)
 		if parts = append(parts[:last], next...); outage != nil {
 			// Each would wait for a store that hangs. They have not run, so they pay nothing.
