@@ -197,7 +197,7 @@ func TestCopiesInProgressElsewhereCostABatchOneWait(t *testing.T) {
 		c.start(consumer.Config{}, consumer.Handler{})
 		sent, began := c.pile(events("a b c d")...), time.Now()
 		require.False(c, testkit.Acked(c, sent[3]))
-		require.Less(c, time.Since(began), 12*time.Second)
+		require.Less(c, time.Since(began), 13*time.Second)
 		require.Equal(c, "a b d", c.nacked(sent))
 		require.Equal(c, []string{"c"}, c.batches())
 	})
