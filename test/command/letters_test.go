@@ -52,6 +52,7 @@ func TestSummaryFoldsIDs(t *testing.T) {
 		require.JSONEq(t, `{"consumer":"audit","cause":"timeout after #","letters":1,
 			"oldest":"2020-03-01T23:30:00Z","newest":"2020-03-01T23:30:00Z","example":4}`, lines[1])
 		require.Regexp(t, `\n3 +billing .* no account for #\n1 +audit `, w.run("dlq summary --all"))
+		require.Len(t, w.letters("dlq list", "--cause", "no account for #"), 3)
 	})
 }
 

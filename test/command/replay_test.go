@@ -180,6 +180,7 @@ func TestConflictsAndUnverifiableLettersStayOpenUnlessAllowed(t *testing.T) {
 	w.startWorker(worker{})
 
 	require.Equal(t, map[string]int{"conflict": 1, "unverifiable no-key": 1}, tally(w.letters("dlq replay --all --dry-run"), verdict))
+	require.Contains(t, w.run("dlq replay --all --dry-run"), "sends 0, closes 0 and leaves up to 2 open. A worker judges 1 of those")
 	require.Contains(t, w.run("dlq replay --all --yes"), "Letter 1: conflict\nLetter 2: unverifiable (no-key)\n")
 	require.Equal(t, []string{"first"}, w.db.Ledger(t))
 
