@@ -91,11 +91,6 @@ type SQL struct {
 	// EstimateKeys guesses at the rows of {processed_events}, without reading them.
 	EstimateKeys string
 
-	// ReadSlices follows a table "slices (at)". It reads up to $6 keys that expire from
-	// at to at+$4 microseconds after $1. For each consumer it returns how many have a
-	// retention of $5 microseconds, how many there are in all, and the latest expiry.
-	ReadSlices string
-
 	LongestSchema int // if [Options.Schema] must be shorter than usual
 
 	MicroTimes   bool // times are microseconds since 1970, and not a type of the database's
