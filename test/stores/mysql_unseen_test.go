@@ -72,7 +72,7 @@ func TestMySQLSettingOfAMemberDoesNotReachItsNeighbours(t *testing.T) {
 		}
 		g.together(calls...)
 		g.requireOnly(calls)
-		assert.Zero(t, calls[1].company, set)
+		assert.LessOrEqual(t, calls[1].company, 0, set) // less if a neighbour commits meanwhile
 	}
 }
 
