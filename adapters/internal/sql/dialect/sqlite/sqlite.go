@@ -60,7 +60,7 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 
 		// Keys are pruned in about the order of their insertion, so row IDs have few gaps.
 		EstimateKeys: `SELECT (SELECT max(rowid) FROM {processed_events}) - (SELECT min(rowid) FROM {processed_events}) + 1`,
-		MicroTimes: true, Outbox: outbox,
+		MicroTimes:   true, Outbox: outbox,
 	}
 }
 
