@@ -88,7 +88,7 @@ func followConsole(t *testing.T, dir, block string) {
 		cmd := exec.CommandContext(t.Context(), command, strings.Fields(args)...)
 		cmd.Dir, cmd.Env = dir, []string{"ONCEMILL_STORE=bank.db"}
 		output, err := cmd.CombinedOutput()
-		assert.NoError(c, err)
+		require.NoError(c, err, "%s", output)
 		assert.Regexp(c, pattern, squeeze(string(output)))
 	})
 }
