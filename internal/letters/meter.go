@@ -20,8 +20,9 @@ const (
 	// FlushEvery is how long a count stays in memory, and so the most that a crash loses.
 	FlushEvery = 10 * time.Second
 
-	// Each event is counted in a span of both widths.
-	Fine, Coarse = 2 * time.Minute, time.Hour
+	// Fine is the width of a short span, and Coarse of a long one. Each event is counted in both.
+	Fine   = 2 * time.Minute
+	Coarse = time.Hour
 
 	// Lull is the time without a failure that ends a run of them.
 	Lull = 10 * time.Minute
