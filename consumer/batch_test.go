@@ -189,7 +189,7 @@ func TestAConflictInABatchIsParkedAlone(t *testing.T) {
 func TestCopiesInProgressElsewhereCostABatchOneWait(t *testing.T) {
 	withClerk(t, func(c *clerk) {
 		for _, id := range []string{"a", "b", "d"} {
-			go c.store.Do(c.Context(), dedup.Request{Key: dedup.Key{Consumer: "billing", ID: id}}, func(ctx context.Context) (dedup.Result, error) { //nolint:errcheck // it never ends
+			go c.store.Do(c.Context(), dedup.Request{Key: dedup.Key{Consumer: "billing", ID: id}}, func(ctx context.Context) (dedup.Result, error) { //nolint:errcheck,unparam // it never ends
 				<-ctx.Done()
 				return dedup.Result{}, ctx.Err()
 			})

@@ -50,6 +50,7 @@ func BenchmarkMessage(b *testing.B) {
 	nothing := func(*message.Message) error { return nil }
 	worker := func(h consumer.Handler) func(*testing.B, *flood) {
 		return func(b *testing.B, from *flood) {
+			b.Helper()
 			h.Subscriber = from
 			testkit.RunWorker(b, testkit.NewWorker(b, deduptest.NewMemoryStore(), consumer.Config{Concurrency: 512}, h))
 		}
@@ -59,6 +60,7 @@ func BenchmarkMessage(b *testing.B) {
 		start func(*testing.B, *flood)
 	}{
 		{"router", func(b *testing.B, from *flood) {
+			b.Helper()
 			router := message.NewDefaultRouter(watermill.NopLogger{})
 			router.AddConsumerHandler("billing", "orders", from, nothing).
 				AddMiddleware(must(dedup.Middleware(deduptest.NewMemoryStore(), dedup.Config{Consumer: "billing"})))

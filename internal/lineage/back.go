@@ -51,10 +51,8 @@ func Publish(to Destination, messages []*message.Message, send func([]*message.M
 			continue
 		}
 		ctx, p := handlerOf(msg, caller)
-		if p == nil {
-			if err = checkReturn(ctx, to, msg); err != nil {
-				break
-			}
+		if err = checkReturn(ctx, to, msg); err != nil {
+			break
 		}
 		from, known := origin.FromContext(ctx)
 		if p == nil || !known {

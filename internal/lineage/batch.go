@@ -66,7 +66,7 @@ func CheckOrphan(ctx context.Context, child *message.Message) error {
 // A Key function might not tell it from any of the batch's, so it needs a parent if that is sure.
 func checkReturn(ctx context.Context, to Destination, child *message.Message) error {
 	b, inBatch := ctx.Value(batchKey{}).(*batch)
-	if !inBatch {
+	if _, hasParent := FromContext(ctx); hasParent || !inBatch {
 		return nil
 	}
 	from, known := origin.FromContext(b.first)

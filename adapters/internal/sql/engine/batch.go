@@ -116,14 +116,14 @@ func (s *Store) DoBatch(ctx context.Context, reqs []dedup.Request, fn letters.Ba
 
 	out := untilNoConflict(ctx, func() (out outcome) {
 		var ran Attempt
-		run := func(ctx context.Context, claimed []int) (dedup.Result, error) {
+		run := func(ctx context.Context, claimed []int) error {
 			ran = s.Running(ctx)
-			return dedup.Result{}, fn(ctx, claimed)
+			return fn(ctx, claimed)
 		}
 		if len(reqs) > 1 {
 			records, out = s.attemptBatch(ctx, reqs, run)
 		} else {
-			out = s.attempt(ctx, &heir{store: s, req: reqs[0]}, nil, func(ctx context.Context) (dedup.Result, error) { return run(ctx, []int{0}) })
+			out = s.attempt(ctx, &heir{store: s, req: reqs[0]}, nil, func(ctx context.Context) (dedup.Result, error) { return dedup.Result{}, run(ctx, []int{0}) })
 			records = []dedup.Record{out.record}
 		}
 		return unlessSpoiled(ran, out)
@@ -146,7 +146,7 @@ func unlessSpoiled(tx Attempt, out outcome) outcome {
 	return outcome{err: letters.LastingError{Err: err}}
 }
 
-func (s *Store) attemptBatch(ctx context.Context, reqs []dedup.Request, fn func(context.Context, []int) (dedup.Result, error)) (_ []dedup.Record, out outcome) {
+func (s *Store) attemptBatch(ctx context.Context, reqs []dedup.Request, fn letters.BatchFunc) (_ []dedup.Record, out outcome) {
 	tx, claim := s.driver.NewAttempt(), &BatchClaim{Options: s.options, Wait: reqs[0].Wait, store: s, reqs: reqs}
 	err := s.onPrimary(func() error {
 		claim.records, tx.run().began = make([]dedup.Record, len(reqs)), time.Now()
@@ -164,7 +164,7 @@ func (s *Store) attemptBatch(ctx context.Context, reqs []dedup.Request, fn func(
 	if len(claimed) == 0 {
 		return claim.records, outcome{}
 	}
-	result, err := s.call(ctx, tx, func(ctx context.Context) (dedup.Result, error) { return fn(ctx, claimed) })
+	result, err := s.call(ctx, tx, func(ctx context.Context) (dedup.Result, error) { return dedup.Result{}, fn(ctx, claimed) })
 	if err != nil {
 		return nil, outcome{err: err}
 	}
