@@ -37,8 +37,7 @@ func (d *database) BeginShared(ctx context.Context, isolation sql.IsolationLevel
 	}
 	s.Prepared = map[string]*sql.Stmt{}
 
-	c := groupClaim{GroupKeys: engine.KeysOf(claim), q: session.Querier{DB: s.Tx}, options: d.options}
-	c.table, c.clock, _ = strings.Cut(claim.SQL, "\n")
+	c := d.groupClaim(s, claim)
 	for _, statement := range setup {
 		if err == nil {
 			_, err = c.q.Exec(ctx, statement)
@@ -59,22 +58,25 @@ func (d *database) BeginShared(ctx context.Context, isolation sql.IsolationLevel
 type groupClaim struct {
 	engine.GroupKeys
 	q            engine.Querier
-	options      engine.Options
+	database     *database
 	table, clock string
+}
+
+func (d *database) groupClaim(s *session.Session, claim engine.Statement) groupClaim {
+	table, clock, _ := strings.Cut(claim.SQL, "\n")
+	return groupClaim{engine.KeysOf(claim), session.Querier{DB: s.Tx}, d, table, clock}
 }
 
 func (c groupClaim) run(ctx context.Context, isolation sql.IsolationLevel, each func(engine.Row) error) error {
 	var (
-		all    = make([]int, len(c.IDs))
+		takes  = make([]string, len(c.IDs))
 		locked []byte // '1' for each key whose lock it has got
 		now    int64
 	)
-	for i := range all {
-		all[i] = i
+	for i, id := range c.IDs {
+		takes[i] = `GET_LOCK('` + string(c.database.lockOf(c.Consumer, c.Scope, id)) + `', 0) <=> 1`
 	}
-	lock := c.statement(`SELECT `+c.clock+`, CONCAT(%s)`, all, func(id, _, _ string) string {
-		return `GET_LOCK(` + keyLock(c.options, "$1", "$2", id) + `, 0) <=> 1`
-	})
+	lock := engine.Statement{SQL: `SELECT ` + c.clock + `, CONCAT(` + strings.Join(takes, ", ") + `)`}
 	if err := engine.QueryRow(ctx, c.q, lock, &now, &locked); err != nil {
 		return err
 	}
