@@ -31,7 +31,11 @@ func (d driver) BeginBatch(ctx context.Context, tx engine.Attempt, claim *engine
 		s.Close(ctx, err)
 		return err
 	}
-	tx.(*attempt).session, s.Claim = s, claim.Witness()
+	a := tx.(*attempt)
+	a.session, s.Claim = s, claim.Witness()
+	if guard, ok := d.Database.(session.BatchGuard); ok {
+		a.lenient = guard.GuardBatch(claim.Keys())
+	}
 	return nil
 }
 

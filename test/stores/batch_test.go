@@ -113,15 +113,29 @@ func TestABatchOnPostgres(t *testing.T) {
 	})
 }
 
-func TestABatchThatCannotRollBackDoesNotRunAgain(t *testing.T) {
+func TestABatchThatAProcedureCommitsIsParkedWhole(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t, testdb.MySQL)
-	db.Exec(t, "ALTER TABLE ledger ENGINE = MyISAM")
-	pushBatch(t, db.Open(t, testdb.Options{}), consumer.Handler{HandleBatch: func(ctx context.Context, msgs []*message.Message) error {
-		return errors.Join(writeAll(ctx, msgs), consumer.Blame(msgs[0], errors.New("the account is closed")))
-	}}, "a b c")
-	require.Equal(t, []string{"a", "b", "c"}, db.Ledger(t))
-	require.Equal(t, 3, lettersIn(t, db))
+	db.Exec(t, "CREATE PROCEDURE harmless() SET @n = 1")
+	db.Exec(t, "CREATE PROCEDURE commits() COMMIT")
+	store := db.Open(t, testdb.Options{})
+	calling := func(procedure string) consumer.Handler {
+		return consumer.Handler{HandleBatch: func(ctx context.Context, msgs []*message.Message) error {
+			return errors.Join(writeAll(ctx, msgs), consumer.Blame(msgs[0], testdb.Run(ctx, "CALL "+procedure)))
+		}}
+	}
+	for range 2 {
+		pushBatch(t, store, calling("harmless()"), "a b")
+		require.Zero(t, lettersIn(t, db))
+	}
+
+	// The second time is as after a crash, where only the keys can tell.
+	for range 2 {
+		pushBatch(t, store, calling("commits()"), "c d e")
+		require.Equal(t, []string{"a", "b", "c", "d", "e"}, db.Ledger(t))
+		require.Equal(t, 3, db.Int(t, "SELECT count(*) FROM "+db.Table("dead_letters")+" WHERE last_error LIKE '%committed%'"))
+		db.Exec(t, "DELETE FROM "+db.Table("dead_letters"))
+	}
 }
 
 func TestFollowUpsHaveTheSameKeysHoweverABatchIsCut(t *testing.T) {

@@ -54,10 +54,10 @@ func (c *BatchClaim) All() Statement {
 	return Statement{c.store.schema.Statement(c.store.schema.own.Group.Claim).SQL, keys.args()}
 }
 
-// Answer reads a row of All. A duplicate whose answer takes a commit is left for a call of its own.
+// Answer reads a row of All. A duplicate whose answer takes a commit, or is an error, is left for a call of its own.
 func (c *BatchClaim) Answer(row Row) error {
 	err := row.Scan(c.columns...)
-	if err == nil && !c.unconfirmed {
+	if err == nil && !c.unconfirmed && !IsTorn(c.record) {
 		c.records[c.places[string(c.id)]] = c.record
 	}
 	return err
@@ -84,6 +84,14 @@ func (c *BatchClaim) Witness() *Claim {
 		return c.store.claim(c.reqs[claimed[0]])
 	}
 	return nil
+}
+
+// Keys returns those that the batch has got.
+func (c *BatchClaim) Keys() (keys []dedup.Key) {
+	for _, i := range c.claimed() {
+		keys = append(keys, c.reqs[i].Key)
+	}
+	return keys
 }
 
 func (c *BatchClaim) claimed() []int {
@@ -130,6 +138,9 @@ func (s *Store) DoBatch(ctx context.Context, reqs []dedup.Request, fn letters.Ba
 	})
 	if out.err != nil {
 		return nil, out.err
+	}
+	if IsTorn(records[0]) {
+		return nil, ErrTorn
 	}
 	return records, nil
 }
