@@ -15,6 +15,8 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 type options struct {
@@ -30,6 +32,7 @@ type options struct {
 }
 
 func main() {
+	uuid.EnableRandPool() // or making the IDs would cost a system call each
 	o := options{url: os.Getenv("ONCEMILL_TEST_POSTGRES_URL"), mySQLURL: os.Getenv("ONCEMILL_TEST_MYSQL_URL"), only: regexp.MustCompile("")}
 	flag.Func("only", "run the rows whose names match this regular expression", func(pattern string) (err error) {
 		o.only, err = regexp.Compile(pattern)
