@@ -121,11 +121,8 @@ func (e *endpoint) prune(ctx context.Context) error {
 		return nil
 	}
 	for _, pruner := range storesThatAre[dedup.Pruner](e.shared) {
-		for removed := 1; removed > 0; {
-			var err error
-			if removed, err = pruner.Prune(ctx); err != nil {
-				return fmt.Errorf("consumer: removing expired keys: %w", err)
-			}
+		if _, err := wait.Sweep(ctx, pruner.Prune); err != nil {
+			return fmt.Errorf("consumer: removing expired keys: %w", err)
 		}
 	}
 	e.prunedAt = wallTime()

@@ -33,9 +33,6 @@ const (
 	// busyInterval follows a round that removed manyKeys, so that a busy store's keys go as they expire.
 	busyInterval = time.Second
 	manyKeys     = 1000
-
-	// longestRest outlasts SQLite's wait between two tries for its lock, so other processes get in.
-	longestRest = 100 * time.Millisecond
 )
 
 // RunPruner removes expired keys until ctx ends. Start it in every replica:
@@ -75,7 +72,7 @@ func catchUp(ctx context.Context, store Pruner) (total int, err error) {
 		start := time.Now()
 		removed, err := store.Prune(ctx)
 		total, most = total+removed, max(most, removed)
-		if err != nil || removed <= most/4 || !wait.Sleep(ctx, min(time.Since(start), longestRest)) {
+		if err != nil || removed <= most/4 || !wait.Sleep(ctx, min(time.Since(start), wait.PruningRest)) {
 			return total, err
 		}
 	}

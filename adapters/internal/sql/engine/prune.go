@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/oncemill/oncemill/internal/wait"
 )
 
 const (
@@ -79,7 +81,7 @@ func (s *Store) prune(ctx context.Context, work pass) (p pruning, err error) {
 	defer cancel()
 
 	err = s.Write(bounded, "pruning", func(x *Exchange) {
-		p = pruning{pass: work, store: s, x: x, bookmarks: map[string]bookmark{}, marks: map[[2]string]time.Time{}}
+		p = pruning{pass: work, store: s, x: x, spared: wait.SweepAge(ctx), bookmarks: map[string]bookmark{}, marks: map[[2]string]time.Time{}}
 		if lock := x.own.TryLock; lock != "" && work.locks {
 			var ours bool
 			if x.Query(Into(&ours), lock, x.LockID("prune")); !ours {
@@ -114,6 +116,8 @@ type pruning struct {
 	pass
 	store *Store
 	x     *Exchange
+
+	spared time.Duration // what has expired as recently as this stays
 
 	removed   int
 	bookmarks map[string]bookmark     // by table
@@ -170,9 +174,9 @@ func (p *pruning) remove(t expiring, from time.Time) (removed int, last time.Tim
 			}
 		}
 	}
-	batch := ` FROM ` + t.table + ` expired {by expiry} WHERE expires_at >= $1 AND expires_at <= {now} ` + t.condition +
+	batch := ` FROM ` + t.table + ` expired {by expiry} WHERE expires_at >= $1 AND expires_at <= {now+$2} ` + t.condition +
 		` ORDER BY expires_at LIMIT ` + strconv.Itoa(p.batch)
-	removed = p.x.own.Keys.DeleteExpired(p.x, t.table, batch, each, p.x.Time(from))
+	removed = p.x.own.Keys.DeleteExpired(p.x, t.table, batch, each, p.x.Time(from), -p.spared.Microseconds())
 	return removed, last
 }
 
