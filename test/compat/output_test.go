@@ -63,20 +63,30 @@ func collectFields(fields map[string]bool, path string, value gjson.Result) {
 func TestJSONNames(t *testing.T) {
 	tag, names := regexp.MustCompile(`json:"(\w+)`), map[string]bool{}
 	for _, dir := range []string{"consumer/deadletter", "cmd/oncemill/internal/cli"} {
-		pkg, err := build.ImportDir(filepath.Join(checkout, dir), 0)
-		require.NoError(t, err)
-		for _, file := range pkg.GoFiles {
-			for _, match := range tag.FindAllStringSubmatch(readText(t, filepath.Join(pkg.Dir, file)), -1) {
-				names[pkg.Name+" "+match[1]] = true
-			}
+		for _, match := range tag.FindAllStringSubmatch(source(t, dir), -1) {
+			names[filepath.Base(dir)+" "+match[1]] = true
 		}
 	}
 	onlyGrows(t, "json-names.txt", slices.Sorted(maps.Keys(names)))
 }
 
 func TestConsoleRoutes(t *testing.T) {
-	source := readText(t, filepath.Join(checkout, "consumer", "console", "console.go"))
-	routes := regexp.MustCompile(`(GET|POST) /[^"]*`).FindAllString(source, -1)
+	route, routes := regexp.MustCompile(`"((?:GET|POST) /[^"]*)":|Handle\("([^"]+)"`), map[string]bool{}
+	for _, match := range route.FindAllStringSubmatch(source(t, "consumer/console"), -1) {
+		routes[match[1]+match[2]] = true
+	}
 	require.NotEmpty(t, routes)
-	onlyGrows(t, "routes.txt", routes)
+	onlyGrows(t, "routes.txt", slices.Sorted(maps.Keys(routes)))
+}
+
+// source returns the code of a package, without its tests.
+func source(t *testing.T, dir string) string {
+	t.Helper()
+	pkg, err := build.ImportDir(filepath.Join(checkout, dir), 0)
+	require.NoError(t, err)
+	var code strings.Builder
+	for _, file := range pkg.GoFiles {
+		code.WriteString(readText(t, filepath.Join(pkg.Dir, file)))
+	}
+	return code.String()
 }
