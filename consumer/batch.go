@@ -8,9 +8,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// Blame marks err as the fault of msg, one of those that HandleBatch was given. The batch is rolled
-// back, msg alone pays an attempt, and the rest run again without being halved. To name several
-// messages, return [errors.Join] of their errors.
+// Blame marks err as the fault of msg, one of those that HandleBatch was given, which spares the search
+// by halving. The batch is rolled back, and the rest run again together. msg runs alone, and pays an
+// attempt if it fails there too. To name several messages, return [errors.Join] of their errors.
 //
 // The text of err is unchanged, [dedup.Permanent] and [dedup.RetryAfter] keep their meaning, and nil stays nil.
 func Blame(msg *message.Message, err error) error {
@@ -27,31 +27,18 @@ type blameError struct {
 
 func (e blameError) Unwrap() error { return e.error }
 
-// blamed returns the error of each message that err names. If it names one, that gets all of err,
-// with whatever is wrapped around the name.
-func blamed(err error) map[*message.Message]error {
-	culprits := map[*message.Message]error{}
-	var walk func(error)
-	walk = func(err error) {
-		switch err := err.(type) { //nolint:errorlint // errors.As finds only the first
-		case blameError:
-			if culprits[err.msg] == nil {
-				culprits[err.msg] = handlerError{err}
-			}
-		case interface{ Unwrap() []error }:
-			for _, part := range err.Unwrap() {
-				walk(part)
-			}
-		case interface{ Unwrap() error }:
-			walk(err.Unwrap())
+// blamed adds the messages that err names to a set.
+func blamed(err error, named map[*message.Message]bool) {
+	switch err := err.(type) { //nolint:errorlint // errors.As finds only the first
+	case blameError:
+		named[err.msg] = true
+	case interface{ Unwrap() []error }:
+		for _, part := range err.Unwrap() {
+			blamed(part, named)
 		}
+	case interface{ Unwrap() error }:
+		blamed(err.Unwrap(), named)
 	}
-	if walk(err); len(culprits) == 1 {
-		for msg := range culprits {
-			culprits[msg] = err
-		}
-	}
-	return culprits
 }
 
 // JSONBatch is [JSON] for HandleBatch. events[i] is decoded from msgs[i], which is there for [Blame]

@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/telemetry"
 )
 
 // member is one attempt of a message or letter at a batch handler. Its goroutine is the one that
@@ -54,6 +55,8 @@ type order struct {
 	err    error
 }
 
+func calledOff(why error) order { return order{err: telemetry.CalledOffError{Err: why}} }
+
 func (m *member) entity() entity { return entity{m.req.Key.Scope, m.req.Entity} }
 
 // errThrottled has a message wait for the breaker, as it would for the end of a pause.
@@ -94,13 +97,13 @@ func (s pass) claimInBatch(j job) (ran bool, err error) {
 	}
 	m.probe, m.ranAlone = s.breaker.tripped(), false
 	return j.run(context.WithValue(s.ctx, memberKey{}, m), func(msg *message.Message) error {
-		r := m.round
+		r, txCtx := m.round, msg.Context() // the handler may give msg another
 		if err := r.attend(m, msg); err != nil || j.also == nil {
 			return err
 		}
 		r.writing.Lock()
 		defer r.writing.Unlock()
-		return j.also(msg.Context(), msg)
+		return j.also(txCtx, msg)
 	})
 }
 
@@ -113,16 +116,14 @@ func (b *batcher) Do(ctx context.Context, req dedup.Request, fn func(context.Con
 		select {
 		case o := <-m.orders:
 			if o.round == nil {
-				if !errors.Is(o.err, errPaused) && !errors.Is(o.err, errNoTime) {
-					b.batches.Meter().Count(req.Key, o.record, o.err)
-				}
+				b.batches.Meter().Count(req.Key, o.record, o.err)
 				return o.record, o.err
 			}
 			m.round, m.seat = o.round, o.seat
 			m.takePart(ctx, fn)
 		case <-stopping:
 			if stopping = nil; b.withdraw(m) {
-				return dedup.Record{}, m.active.Err()
+				return dedup.Record{}, calledOff(m.active.Err()).err
 			}
 		}
 	}

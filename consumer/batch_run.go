@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -21,7 +22,7 @@ var errAbandoned = errors.New("consumer: the handler ended its goroutine")
 const copyWait, leastCopyWait = 10 * time.Second, 50 * time.Millisecond
 
 // serve gives each member of a batch its final order. The parts of one that fails run in turn, so
-// its messages commit in their order.
+// the messages that are not blamed commit in their order.
 func (b *batcher) serve(batch []*member) {
 	parts := [][]*member{batch} // the next is last
 	defer func() {
@@ -89,7 +90,7 @@ func (b *batcher) begin(part []*member) *trial {
 			continue
 		}
 		if err := m.refusal(); err != nil {
-			m.dismiss(order{err: err})
+			m.dismiss(calledOff(err))
 			continue
 		}
 		m.state, m.interrupt, t.members = claiming, t.interrupt, append(t.members, m)
@@ -130,8 +131,11 @@ func (t *trial) run(wait time.Duration) (next [][]*member, outage error) {
 			}
 		}
 		return slices.Collect(slices.Chunk(t.undecided(), 1)), nil
+	case t.seats == nil && t.ctx.Err() != nil: // by a member that may no longer start
+		return [][]*member{t.members}, nil
 	case isOutage(err):
 		// They wait it out and come back, to smaller batches in case one of them is the cause.
+		err = impersonal(err)
 		for _, m := range t.members {
 			m.most = max(len(t.members)/2, 1)
 			m.dismiss(order{err: err})
@@ -142,35 +146,59 @@ func (t *trial) run(wait time.Duration) (next [][]*member, outage error) {
 	}
 }
 
-// failed dismisses the members that err is known to be of.
+// failed gives err only to a member that has run alone. In company, its failure may rest on a
+// neighbour's writes, which are gone now, or on a transaction that a neighbour has aborted.
 func (t *trial) failed(err error) (next [][]*member) {
 	n := len(t.members)
 	if n == 1 {
 		t.members[0].dismiss(order{err: err})
 		return nil
 	}
-
-	_, lasting := errors.AsType[letters.LastingError](err)
-	var culprits map[*message.Message]error
-	if !t.timedOut && t.ctx.Err() == nil { // or the handler has named whichever it had got to
-		culprits = blamed(err)
-	}
-	for _, seat := range t.seats {
-		if lasting {
-			seat.member.dismiss(order{err: err})
-		} else if err := culprits[seat.msg]; err != nil {
+	if _, lasting := errors.AsType[letters.LastingError](err); lasting {
+		for _, seat := range t.seats {
 			seat.member.dismiss(order{err: err})
 		}
+		return [][]*member{t.undecided()}
 	}
+	if t.timedOut || t.seats == nil && errors.Is(err, dedup.ErrInProgress) { // each halving could cost the same wait again
+		return slices.Collect(slices.Chunk(t.members, 1))
+	}
+	if next = t.apart(err); next != nil {
+		return next
+	}
+	return [][]*member{t.members[:n/2], t.members[n/2:]}
+}
 
-	switch rest := t.undecided(); {
-	case len(rest) < n:
-		return [][]*member{rest}
-	case t.timedOut, t.seats == nil && errors.Is(err, dedup.ErrInProgress): // each halving could cost the same wait again
-		return slices.Collect(slices.Chunk(rest, 1))
-	default:
-		return [][]*member{rest[:n/2], rest[n/2:]}
+// apart returns a part for each member that err names and one for the rest, or nil if it names none.
+// One that had an unnamed member before it comes after the rest, and so meets that one's writes.
+func (t *trial) apart(err error) [][]*member {
+	named := map[*message.Message]bool{}
+	blamed(err, named)
+
+	var first, last []*member
+	for i, seat := range t.seats {
+		switch {
+		case !named[seat.msg]:
+		case i == len(first):
+			first = append(first, seat.member)
+		default:
+			last = append(last, seat.member)
+		}
 	}
+	if first == nil && last == nil {
+		return nil
+	}
+	rest := slices.DeleteFunc(t.members, func(m *member) bool { return slices.Contains(first, m) || slices.Contains(last, m) })
+	return slices.AppendSeq(append(slices.Collect(slices.Chunk(first, 1)), rest), slices.Chunk(last, 1))
+}
+
+// impersonal returns an outage without the marks of a handler's error inside it. They are one message's,
+// and could have another acked as poisoned, or delayed.
+func impersonal(outage error) error {
+	if _, marked := errors.AsType[handlerError](outage); !marked {
+		return outage
+	}
+	return fmt.Errorf("%w: %s", dedup.ErrUnavailable, outage.Error())
 }
 
 func (t *trial) undecided() []*member {

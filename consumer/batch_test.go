@@ -3,7 +3,6 @@ package consumer_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/stretchr/testify/require"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -208,7 +208,7 @@ func TestOnlyTheCulpritOfABatchPays(t *testing.T) {
 	var (
 		returns = func(err error) fault { return func(context.Context, *message.Message) error { return err } }
 		halved  = []string{"a b 7 d e", "a b", "7 d e", "7", "d e"}
-		named   = []string{"a b 7 d e", "a b d e"}
+		named   = []string{"a b 7 d e", "a b d e", "7"}
 	)
 	for title, test := range map[string]struct {
 		fault  fault
@@ -254,20 +254,29 @@ func TestOnlyTheCulpritOfABatchPays(t *testing.T) {
 	}
 }
 
-func TestEachNamedMessageGetsItsOwnError(t *testing.T) {
-	withClerk(t, func(c *clerk) {
-		c.then = func(_ context.Context, msgs []*message.Message) error {
-			if len(msgs) < 3 {
-				return nil
+// On PostgreSQL, every statement fails after the first that does.
+func TestANamedMessagePaysOnlyIfItFailsAlone(t *testing.T) {
+	for send, calls := range map[string][]string{
+		"a b 7 d": {"a b 7 d", "a b", "7", "d"},
+		"7 a b d": {"7 a b d", "7", "a", "b", "d"},
+	} {
+		withClerk(t, func(c *clerk) {
+			c.then = func(_ context.Context, msgs []*message.Message) (err error) {
+				for _, msg := range msgs {
+					if err != nil || string(msg.Payload) == "7" {
+						err = errors.Join(err, consumer.Blame(msg, errFatal))
+					}
+				}
+				slices.Reverse(msgs)
+				return errors.Join(err, consumer.Blame(msgs[0], nil))
 			}
-			slices.Reverse(msgs)
-			return fmt.Errorf("posting: %w", errors.Join(consumer.Blame(msgs[0], errFatal), consumer.Blame(msgs[1], nil), consumer.Blame(msgs[2], errBug)))
-		}
-		c.start(consumer.Config{}, consumer.Handler{})
-		require.Equal(c, "a", c.nacked(c.pile(events("a b c")...)))
-		require.Equal(c, "b", c.ledger())
-		require.Equal(c, "c", string(onlyLetter(c.T, c.store).Payload))
-	})
+			c.start(consumer.Config{}, consumer.Handler{})
+			require.Empty(c, c.nacked(c.pile(events(send)...)))
+			require.Equal(c, calls, c.batches())
+			require.Equal(c, "a b d", c.ledger())
+			require.Equal(c, "7", string(onlyLetter(c.T, c.store).Payload))
+		})
+	}
 }
 
 func TestBatchesShrinkToFitTheTimeoutAndGrowBack(t *testing.T) {
@@ -301,7 +310,7 @@ func TestTheBreakerStopsTheHalvingOfABatchThatAllFails(t *testing.T) {
 	})
 }
 
-// cutOff is a store that loses its connection at the commit of any batch with one key.
+// cutOff is a store that loses its connection at the end of any batch with one key.
 type cutOff struct {
 	letters.Batcher
 	id string
@@ -309,10 +318,11 @@ type cutOff struct {
 
 func (s cutOff) DoBatch(ctx context.Context, reqs []dedup.Request, fn letters.BatchFunc) ([]dedup.Record, error) {
 	return s.Batcher.DoBatch(ctx, reqs, func(ctx context.Context, claimed []int) error {
-		if err := fn(ctx, claimed); err != nil || !slices.ContainsFunc(reqs, func(r dedup.Request) bool { return r.Key.ID == s.id }) {
+		err := fn(ctx, claimed)
+		if !slices.ContainsFunc(reqs, func(r dedup.Request) bool { return r.Key.ID == s.id }) {
 			return err
 		}
-		return dedup.ErrOutcomeUnknown
+		return errors.Join(dedup.ErrOutcomeUnknown, err)
 	})
 }
 
@@ -326,6 +336,22 @@ func TestAMessageThatCutsOffItsBatchCostsTheOthersNothing(t *testing.T) {
 		time.Sleep(time.Hour)
 		require.Equal(c, "7", c.nacked(sent))
 		require.ElementsMatch(c, numbered("e", 100), strings.Fields(c.ledger()))
+	})
+}
+
+func TestAnOutageBringsNoMessageItsNeighboursMark(t *testing.T) {
+	withClerk(t, func(c *clerk) {
+		backend := letters.Of(c.store)
+		backend.Batches = cutOff{backend.Batches, "7"}
+		c.store.Handle = letters.Hold(backend)
+		c.on("7", func(_ context.Context, msg *message.Message) error {
+			msg.Metadata.Set(middleware.ReasonForPoisonedKey, "bad")
+			return nil
+		})
+		c.start(consumer.Config{}, consumer.Handler{})
+		c.pile(events("a 7 b")...)
+		time.Sleep(time.Hour)
+		require.ElementsMatch(c, []string{"a", "b"}, strings.Fields(c.ledger()))
 	})
 }
 
@@ -410,6 +436,10 @@ func TestEachMessageOfABatchHasItsOwnContext(t *testing.T) {
 		c.then = func(ctx context.Context, msgs []*message.Message) error {
 			for _, ctx := range []context.Context{ctx, msgs[0].Context(), msgs[len(msgs)-1].Context()} {
 				key, _ := dedup.KeyFromContext(ctx)
+				_, err := dedup.Do(ctx, testkit.NewMemory(), dedup.Request{Key: dedup.Key{Consumer: "pay", ID: "x"}}, func(context.Context) (int, error) { return 1, nil })
+				if err != nil && !dedup.IsPermanent(err) {
+					key.ID += "refused"
+				}
 				keys = append(keys, key.ID)
 			}
 			return c.store.OnCommit(msgs[len(msgs)-1].Context(), func() {})
@@ -417,7 +447,7 @@ func TestEachMessageOfABatchHasItsOwnContext(t *testing.T) {
 		spans := tracetest.NewSpanRecorder()
 		config := consumer.Config{TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))}
 		require.Equal(c, []bool{true, true}, newFunction(c.T, c.store, config, consumer.Handler{HandleBatch: c.handle}).acks(events("a b")...))
-		require.Equal(c, []string{"", "a", "b"}, keys)
+		require.Equal(c, []string{"refused", "a", "b"}, keys)
 		require.Len(c, spans.Ended(), 3)
 		require.Equal(c, "batch billing", spans.Ended()[0].Name())
 		require.Len(c, spans.Ended()[0].Links(), 2)
