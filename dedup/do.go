@@ -18,6 +18,9 @@ import (
 // maxFailureSize is how much of a permanent error's text is remembered.
 const maxFailureSize = 16 << 10
 
+var errInBatch = errors.New("dedup: Do was given the context of a batch, which may be cut another way when it runs again: " +
+	"pass the Context of the message that the call is for")
+
 // Do runs fn once for req.Key, and returns its result to this call and to every
 // later one. What "once" means is up to the store: a transaction commits once, and
 // a lease has one owner at a time. Inside fn, [KeyFromContext] returns req.Key, so
@@ -35,7 +38,8 @@ const maxFailureSize = 16 << 10
 // deadline of its own. Under a lease it has as long as ctx lasts.
 //
 // Inside a message's handler, a key without a req.Retention outlasts the message's
-// queue, as the handler's own does: see [Config.Retention].
+// queue, as the handler's own does: see [Config.Retention]. In a batch handler, ctx
+// must be one message's.
 //
 // If the key was processed with another req.Fingerprint, Do fails with
 // [ErrMismatch]. A missing fingerprint matches any.
@@ -46,6 +50,9 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 	)
 	if store == nil {
 		return none, errors.New("dedup: the store is nil")
+	}
+	if lineage.InBatch(ctx) {
+		return none, errInBatch
 	}
 	if req.Steps != nil && req.Steps.Fingerprint == nil {
 		req.Steps = &StepConfig{KeyRetention: req.Steps.KeyRetention, Fingerprint: req.Fingerprint}

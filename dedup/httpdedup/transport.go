@@ -248,7 +248,7 @@ func (r *remainder) Close() error {
 func (t *transport) retrying(req *http.Request) (*http.Response, error) {
 	ctx, began := req.Context(), time.Now()
 	parent, inHandler := lineage.FromContext(ctx)
-	comesAgain := inHandler && parent.Replayable && !inside.UnderHold(ctx)
+	comesAgain := (inHandler && parent.Replayable || lineage.InBatch(ctx)) && !inside.UnderHold(ctx)
 	for n := 1; ; n++ {
 		resp, err := t.attempt(req)
 		if n == t.config.MaxAttempts || ctx.Err() != nil || !worthRetrying(resp, err) {

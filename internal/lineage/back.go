@@ -51,24 +51,12 @@ func Publish(to Destination, messages []*message.Message, send func([]*message.M
 			continue
 		}
 		ctx, p := handlerOf(msg, caller)
-		if err = checkReturn(ctx, to, msg); err != nil {
+		var back *origin.Queue
+		if back, err = wayBack(ctx, p, to, msg); err != nil {
 			break
 		}
-		from, known := origin.FromContext(ctx)
-		if p == nil || !known {
+		if back == nil {
 			continue
-		}
-		may, sure := to.Feeds(from.Queue)
-		if sure && p.sharesCustomKey(ctx, msg) {
-			err = errSameKey
-			break
-		}
-		if !may || p.isDistinct(msg) {
-			continue
-		}
-		if from.Shared {
-			err = errSharedQueue
-			break
 		}
 		if issued == nil {
 			outgoing = slices.Clone(messages)
@@ -76,10 +64,10 @@ func Publish(to Destination, messages []*message.Message, send func([]*message.M
 		t := p.returns.issue(msg)
 		issued = append(issued, t)
 		outgoing[i] = msg.Copy()
-		if back := p.Message.Metadata[wire.BackEntry]; back != "" {
-			outgoing[i].Metadata.Set(wire.BackEntry, back) // the handler may have copied only the key
+		if entry := p.Message.Metadata[wire.BackEntry]; entry != "" {
+			outgoing[i].Metadata.Set(wire.BackEntry, entry) // the handler may have copied only the key
 		}
-		to.Rekey(outgoing[i], from.Queue, identity.Derive("follow-up", p.Consumer, p.Scope, p.ID, p.Branch+"back."+strconv.Itoa(t.position)))
+		to.Rekey(outgoing[i], *back, identity.Derive("follow-up", p.Consumer, p.Scope, p.ID, p.Branch+"back."+strconv.Itoa(t.position)))
 	}
 
 	if err == nil {
@@ -91,6 +79,24 @@ func Publish(to Destination, messages []*message.Message, send func([]*message.M
 		}
 	}
 	return err
+}
+
+// wayBack returns the queue of p, which may be nil, if msg needs a new key since it may come back there.
+func wayBack(ctx context.Context, p *Parent, to Destination, msg *message.Message) (back *origin.Queue, err error) {
+	from, known := origin.FromContext(ctx)
+	if p == nil || !known {
+		return nil, checkReturn(ctx, to, msg)
+	}
+	switch may, sure := to.Feeds(from.Queue); {
+	case sure && p.sharesCustomKey(ctx, msg):
+		err = errSameKey
+	case !may || p.isDistinct(msg):
+	case from.Shared:
+		err = errSharedQueue
+	default:
+		back = new(from.Queue)
+	}
+	return back, err
 }
 
 // returns numbers the messages that one run sends back. They are counted apart from

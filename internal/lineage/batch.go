@@ -50,10 +50,21 @@ func WithBatch(ctx context.Context, msgs []*message.Message) (_ context.Context,
 	return ctx, enter(ctx, b.first)
 }
 
+// InBatch reports whether ctx is a batch's own, and not that of one of its messages.
+func InBatch(ctx context.Context) bool { return batchOf(ctx) != nil }
+
+func batchOf(ctx context.Context) *batch {
+	b, _ := ctx.Value(batchKey{}).(*batch)
+	if _, hasParent := FromContext(ctx); hasParent {
+		return nil
+	}
+	return b
+}
+
 // CheckOrphan fails for a message that is published in a batch's context without a key of its own.
 func CheckOrphan(ctx context.Context, child *message.Message) error {
-	b, inBatch := ctx.Value(batchKey{}).(*batch)
-	if _, hasParent := FromContext(ctx); hasParent || !inBatch {
+	b := batchOf(ctx)
+	if b == nil {
 		return nil
 	}
 	if own, err := identity.Default(child, wire.Open(child)); err != nil || b.taken()[own.ID] {
@@ -65,8 +76,8 @@ func CheckOrphan(ctx context.Context, child *message.Message) error {
 // checkReturn is [CheckOrphan] for a message without a parent that may come back to the batch's queue.
 // A Key function might not tell it from any of the batch's, so it needs a parent if that is sure.
 func checkReturn(ctx context.Context, to Destination, child *message.Message) error {
-	b, inBatch := ctx.Value(batchKey{}).(*batch)
-	if _, hasParent := FromContext(ctx); hasParent || !inBatch {
+	b := batchOf(ctx)
+	if b == nil {
 		return nil
 	}
 	from, known := origin.FromContext(b.first)
