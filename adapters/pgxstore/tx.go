@@ -72,6 +72,7 @@ func Queue(ctx context.Context, sql string, args ...any) {
 	switch err := engine.Exec(ctx, a, engine.Statement{SQL: sql, Args: args}); {
 	case errors.Is(err, inside.ErrNested):
 		panic(err) // nothing else is sure to keep the lease from its result
+	case a.Left(): // its group has gone on without it, and it will run again
 	case errors.Is(err, errReturned), errors.Is(err, engine.ErrTooLate):
 		a.driver.config.Logger.ErrorContext(ctx, "oncemill: a statement was queued too late and will never run", "error", err)
 	}

@@ -173,6 +173,9 @@ func (f *Frame) Share(sql string) error {
 // Pass ends f's turn, and reports false if the call has left the group.
 func (f *Frame) Pass() bool { return f.turn.state.CompareAndSwap(running, passed) }
 
+// Left reports whether f is a turn that counts for nothing.
+func (f *Frame) Left() bool { return f.turn.state.Load() == left }
+
 // Leave returns [ErrAlone] unless f's turn has been passed. The turn then counts for
 // nothing, and its context is cancelled, so that the call does not act on that error.
 func (f *Frame) Leave() error {

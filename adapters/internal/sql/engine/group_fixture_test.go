@@ -30,6 +30,7 @@ type grouped struct {
 	t    *testing.T
 	db   *testkit.DB
 	core *engine.Store
+	log  *testkit.Log
 }
 
 func newGrouped(t *testing.T) grouped {
@@ -49,9 +50,11 @@ func newDatabase(t *testing.T) *testkit.DB {
 
 func openGrouped(t *testing.T, db *testkit.DB) grouped {
 	t.Helper()
-	store := openStore(t, db, 64)
+	log := &testkit.Log{}
+	store, err := pgxstore.New(newPool(t, db), pgxstore.Config{Schema: db.Schema, MaxGroup: 64, Logger: log.Logger()})
+	require.NoError(t, err)
 	engine.Of(store).SetPatience(patience)
-	return grouped{store, t, db, engine.Of(store)}
+	return grouped{store, t, db, engine.Of(store), log}
 }
 
 func openStore(t *testing.T, db *testkit.DB, maxGroup int) *pgxstore.Store {

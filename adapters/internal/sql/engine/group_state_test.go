@@ -39,7 +39,7 @@ func TestOnlyTheServerSeesSomeState(t *testing.T) {
 	require.NoError(t, err)
 	store, err := pgxstore.New(pool, pgxstore.Config{Schema: db.Schema, MaxGroup: 64, Logger: log.Logger()})
 	require.NoError(t, err)
-	g := grouped{store, t, db, engine.Of(store)}
+	g := grouped{Store: store, t: t, db: db, core: engine.Of(store)}
 	g.core.SetPatience(patience)
 
 	plain := func(ctx context.Context) error { return addToLedger(ctx, "plain") }

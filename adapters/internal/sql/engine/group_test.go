@@ -159,6 +159,7 @@ func TestAHandlerThatHangsDoesNotHoldUpItsNeighbours(t *testing.T) {
 	neighboursDone := make(chan struct{})
 	hung := event("hung", func(ctx context.Context) error {
 		<-neighboursDone // deaf to its context
+		pgxstore.Queue(ctx, "SELECT 1")
 		return addToLedger(ctx, "hung")
 	})
 	before, after := event("a", nil), event("z", nil)
@@ -173,6 +174,7 @@ func TestAHandlerThatHangsDoesNotHoldUpItsNeighbours(t *testing.T) {
 
 	requireSuccess(t, before, hung, after)
 	assert.Equal(t, []string{"a", "hung", "z"}, g.db.Ledger(t))
+	assert.NotContains(t, g.log.String(), "level=ERROR", "a turn that counts for nothing queues nothing too late")
 }
 
 func TestACallThatIsCancelledBeforeItsTurnLeavesNoKey(t *testing.T) {
@@ -334,7 +336,7 @@ func TestAGroupLimitsEachStatementToASecond(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
 	store := openStore(t, db, 64) // with the patience that it has in production
-	g := grouped{store, t, db, engine.Of(store)}
+	g := grouped{Store: store, t: t, db: db, core: engine.Of(store)}
 
 	var limit string
 	show := func(ctx context.Context) error {
