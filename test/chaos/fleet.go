@@ -29,6 +29,7 @@ type seat struct {
 	log                   string
 	database, sqs, pubSub *testkit.Proxy
 	worker                *process
+	databaseUp            *sync.RWMutex // the campaign's
 
 	all atomic.Pointer[[]*process] // that ever sat here; it can be read without the lock
 }
@@ -38,7 +39,7 @@ func workerName(seat int) string { return fmt.Sprint("worker-", seat) }
 func (c *campaign) addSeat() (err error) {
 	n := len(c.seats)
 	name := workerName(n)
-	s := &seat{log: c.log(name)}
+	s := &seat{log: c.log(name), databaseUp: &c.databaseUp}
 	s.all.Store(new([]*process))
 	c.seats = append(c.seats, s)
 	if s.database, err = c.dialect().proxy(c.server.Addr()); err != nil {
@@ -57,10 +58,10 @@ func (c *campaign) addSeat() (err error) {
 	return nil
 }
 
-// fill starts workers until one gets going, as a supervisor would.
+// fill starts workers until one gets going, as a supervisor would. None can while the database is down.
 func (s *seat) fill(ctx context.Context) error {
 	s.vacate()
-	return until(ctx, s.job.Name+" to start", func() (bool, error) {
+	return untilExcused(ctx, s.job.Name+" to start", s.databaseIsDown, func() (bool, error) {
 		switch {
 		case s.worker == nil:
 			s.job.Seed++
@@ -78,6 +79,14 @@ func (s *seat) fill(ctx context.Context) error {
 			return false, nil
 		}
 	})
+}
+
+func (s *seat) databaseIsDown() bool {
+	up := s.databaseUp.TryRLock()
+	if up {
+		s.databaseUp.RUnlock()
+	}
+	return !up
 }
 
 // vacate kills the worker, if it still runs.

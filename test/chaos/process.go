@@ -107,7 +107,15 @@ func (p *process) await(ctx context.Context, what string, met func(*status) bool
 
 // until polls for a condition, with patience.
 func until(ctx context.Context, what string, met func() (bool, error)) error {
+	return untilExcused(ctx, what, func() bool { return false }, met)
+}
+
+// untilExcused is until, whose patience starts again whenever there is an excuse.
+func untilExcused(ctx context.Context, what string, excused func() bool, met func() (bool, error)) error {
 	for deadline := time.Now().Add(patience); ; {
+		if excused() {
+			deadline = time.Now().Add(patience)
+		}
 		switch done, err := met(); {
 		case err != nil:
 			return fmt.Errorf("waiting for %s: %w", what, err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/wait"
 	"github.com/oncemill/oncemill/test/internal/testdb"
 )
 
@@ -94,6 +95,24 @@ func TestPruneSparesTheKeyOfAnOpenLetter(t *testing.T) {
 
 		db.Exec(t, "UPDATE "+db.Table("dead_letters")+" SET closed_at = parked_at")
 		require.Equal(t, 1, prune(t, store))
+	})
+}
+
+func TestASweepEndsThoughKeysGoOnExpiring(t *testing.T) {
+	testdb.Each(t, testdb.AndMySQL(testdb.All), func(t *testing.T, db *testdb.DB) {
+		store, calls := db.Open(t, testdb.Options{}), 0
+		keep(t, store, "billing", "old", 0)
+		db.Exec(t, "UPDATE "+db.Table("processed_events")+" SET expires_at = processed_at - "+db.Duration(time.Hour))
+		_, err := wait.Sweep(t.Context(), func(ctx context.Context) (int, error) {
+			calls++
+			require.Less(t, calls, 100)
+			keep(t, store, "mail", strconv.Itoa(calls), time.Microsecond)
+			time.Sleep(2 * time.Millisecond) // SQLite's clock counts milliseconds
+			return store.Prune(ctx)
+		})
+		require.NoError(t, err)
+		require.Zero(t, db.Int(t, "SELECT count(*) FROM "+db.Table("processed_events")+" WHERE consumer = 'billing'"))
+		require.Positive(t, prune(t, store), "what has expired since it began")
 	})
 }
 
