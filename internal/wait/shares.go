@@ -132,9 +132,9 @@ func (t *Shares) Release(slot *Slot) {
 
 // After returns the consumer that slot would go to at once, if it were released now.
 func (t *Shares) After(slot *Slot) (consumer string, ok bool) {
-	s := slot.share
-	s.held, t.taken = s.held-1, t.taken-1
-	defer func() { s.held, t.taken = s.held+1, t.taken+1 }()
+	s, debt := slot.share, slot.share.debt
+	s.held, t.taken, s.debt = s.held-1, t.taken-1, max(debt, time.Since(slot.had))
+	defer func() { s.held, t.taken, s.debt = s.held+1, t.taken+1, debt }()
 	if rival := t.first(); rival != nil && !s.keepsFrom(rival) {
 		return rival.name, true
 	}

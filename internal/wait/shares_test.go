@@ -94,6 +94,37 @@ func TestASlotThatIsPassedOnIsNeitherDoubledNorLost(t *testing.T) {
 	})
 }
 
+func TestASlotThatIsPassedOnIsSharedByTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 2000*quantum)
+		defer cancel()
+		var (
+			slots = NewSlots(1)
+			used  [2]atomic.Int64
+			all   sync.WaitGroup
+		)
+		for i := range 6 {
+			consumer := i % 2
+			takes := []time.Duration{quantum, 20 * quantum}[consumer]
+			all.Go(func() {
+				for {
+					seat, err := slots.Sit(ctx, fmt.Sprint(consumer), new(true))
+					if err != nil {
+						return
+					}
+					time.Sleep(takes)
+					used[consumer].Add(int64(takes))
+					Reserve(seat, time.Second, func(*bool) bool { return true })
+					seat.Pass(func() {})
+					seat.Free()
+				}
+			})
+		}
+		all.Wait()
+		assert.InEpsilon(t, used[0].Load(), used[1].Load(), 0.1)
+	})
+}
+
 func TestAPromiseOfASlotLapses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		slots := NewSlots(2)
@@ -114,6 +145,49 @@ func TestAPromiseOfASlotLapses(t *testing.T) {
 		require.Equal(t, time.Second, <-waited)
 		require.False(t, stuck.Pass(t.Fail))
 	})
+}
+
+// A slot cannot wait long for a message that may never come. So what counts is the gap between a
+// quick consumer's messages, and not how long they take.
+func TestOneSlotWaitsOnlyForAMessageThatComesSoon(t *testing.T) {
+	const slowRun, window = 2 * time.Second, 2 * time.Minute
+	for name, c := range map[string]struct {
+		takes, gap  time.Duration
+		quick, slow float64 // their parts of the time
+	}{
+		"a longer run": {takes: 5 * quantum, gap: quantum, quick: 0.5 * 5 / 6, slow: 0.5},
+		"a longer gap": {takes: quantum, gap: maxLinger - quantum, quick: 0.5 / 5, slow: 0.5},
+		"too long":     {takes: 5 * quantum, gap: maxLinger + quantum, quick: 0.024, slow: 0.95}, // one message for each slow run
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), window)
+				defer cancel()
+				slots := NewSlots(1)
+				var all sync.WaitGroup
+				consume := func(consumer string, takes, gap time.Duration, used *atomic.Int64) {
+					for {
+						free, err := slots.Take(ctx, consumer, false)
+						if err != nil {
+							return
+						}
+						time.Sleep(takes)
+						used.Add(int64(takes))
+						free()
+						time.Sleep(gap)
+					}
+				}
+				var quick, slow atomic.Int64
+				all.Go(func() { consume("quick", c.takes, c.gap, &quick) })
+				for range 2 {
+					all.Go(func() { consume("slow", slowRun, 0, &slow) })
+				}
+				all.Wait()
+				assert.InEpsilon(t, c.quick, float64(quick.Load())/float64(window), 0.1)
+				assert.InEpsilon(t, c.slow, float64(slow.Load())/float64(window), 0.1)
+			})
+		})
+	}
 }
 
 func TestRoomIsNeitherExceededNorLost(t *testing.T) {
