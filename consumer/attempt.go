@@ -142,9 +142,10 @@ func (j job) run(ctx context.Context, handle message.NoPublishHandlerFunc) (ran 
 	if j.opened != nil {
 		ctx = j.opened.In(ctx)
 	}
+	crashed := j.crashed // or all of j would move to the heap
 	err = guard(func() error {
 		followUps, applied, err := j.once(j.key, withContext(ctx, j.msg), func(msg *message.Message) ([]*message.Message, error) {
-			if ran = true; j.crashed {
+			if ran = true; crashed {
 				return nil, handlerError{errCrashed}
 			}
 			return nil, handle(msg)

@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/lineage"
 	"github.com/oncemill/oncemill/internal/telemetry"
 )
 
@@ -19,9 +20,9 @@ type member struct {
 	pass
 	req    dedup.Request
 	size   int64
-	alone  bool // it may kill the process
-	probe  bool // the breaker has let it through
-	orders chan order
+	alone  bool      // it may kill the process
+	probe  bool      // the breaker has let it through
+	orders chan bool // true to take its seat, and false once final is set
 
 	// The batcher's lock guards these.
 	state     state
@@ -30,9 +31,8 @@ type member struct {
 	// These are the leader's until its final order.
 	most     int // the largest batch that it may be in
 	ranAlone bool
-
-	round *round // the latest that it has been in, and its place there
-	seat  *seat
+	seat     *seat // in the latest round
+	final    order
 }
 
 type state uint8
@@ -46,11 +46,8 @@ const (
 	begun // its batch's handler has
 )
 
-// order is to take part in a round, or else final.
+// order is a member's final one.
 type order struct {
-	round *round
-	seat  *seat
-
 	record dedup.Record
 	err    error
 }
@@ -81,7 +78,7 @@ func (s pass) enlist(j job, alone bool) *member {
 	} else if alone {
 		s.batcher.cancel(m) // it is about to wait for all the slots
 	}
-	m.pass, m.size, m.most, m.orders = s, sizeOf(j.msg), largestBatch, make(chan order, 1)
+	m.pass, m.size, m.most, m.orders = s, sizeOf(j.msg), largestBatch, make(chan bool, 1)
 	m.alone = alone
 	return m
 }
@@ -90,20 +87,20 @@ type memberKey struct{}
 
 // claimInBatch is [pass.claim] for a batch handler.
 func (s pass) claimInBatch(j job) (ran bool, err error) {
-	m := j.place
+	m, also := j.place, j.also
 	defer s.batcher.cancel(m)
 	if err := s.lastLook(j); err != nil {
 		return false, err
 	}
 	m.probe, m.ranAlone = s.breaker.tripped(), false
 	return j.run(context.WithValue(s.ctx, memberKey{}, m), func(msg *message.Message) error {
-		r, txCtx := m.round, msg.Context() // the handler may give msg another
-		if err := r.attend(m, msg); err != nil || j.also == nil {
+		r, txCtx := m.seat.round, msg.Context() // the handler may give msg another
+		if err := r.attend(m, msg); err != nil || also == nil {
 			return err
 		}
 		r.writing.Lock()
 		defer r.writing.Unlock()
-		return j.also(txCtx, msg)
+		return also(txCtx, msg)
 	})
 }
 
@@ -114,13 +111,12 @@ func (b *batcher) Do(ctx context.Context, req dedup.Request, fn func(context.Con
 	b.join(m)
 	for stopping := m.active.Done(); ; {
 		select {
-		case o := <-m.orders:
-			if o.round == nil {
-				b.batches.Meter().Count(req.Key, o.record, o.err)
-				return o.record, o.err
+		case more := <-m.orders:
+			if !more {
+				b.batches.Meter().Count(req.Key, m.final.record, m.final.err)
+				return m.final.record, m.final.err
 			}
-			m.round, m.seat = o.round, o.seat
-			m.takePart(ctx, fn)
+			m.seat.takePart(ctx, fn)
 		case <-stopping:
 			if stopping = nil; b.withdraw(m) {
 				return dedup.Record{}, calledOff(m.active.Err()).err
@@ -130,17 +126,24 @@ func (b *batcher) Do(ctx context.Context, req dedup.Request, fn func(context.Con
 }
 
 // takePart runs the middleware's function, which comes to [round.attend] unless it fails first.
-func (m *member) takePart(ctx context.Context, fn func(context.Context) (dedup.Result, error)) {
-	r, seat := m.round, m.seat
-	defer r.leaving.Done()
-	seat.ctx = blend{r.ctx, ctx}
-	seat.err = guard(func() error {
-		_, err := fn(&seat.ctx)
+func (s *seat) takePart(ctx context.Context, fn func(context.Context) (dedup.Result, error)) {
+	defer s.round.leaving.Done()
+	s.blend = blend{s.round.ctx, ctx}
+	s.err = guard(func() error {
+		_, err := fn(s)
 		return err
 	})
-	if seat.msg == nil {
-		r.coming.Done()
+	if s.msg == nil {
+		s.round.coming.Done()
 	}
+}
+
+// Value tells the middleware that the handler will not run on the member's goroutine.
+func (s *seat) Value(key any) any {
+	if key == (lineage.Elsewhere{}) && s.msg == nil {
+		return key
+	}
+	return s.blend.Value(key)
 }
 
 var errRolledBack = errors.New("consumer: the message's batch has failed")

@@ -59,8 +59,8 @@ func (b *batcher) dismiss(members []*member, err error) {
 // dismiss needs the batcher's lock.
 func (m *member) dismiss(final order) {
 	if m.state != outside {
-		m.state = outside
-		m.orders <- final
+		m.state, m.final = outside, final
+		m.orders <- false
 	}
 }
 
@@ -216,10 +216,11 @@ type round struct {
 	writing         sync.Mutex // a transaction takes one statement at a time
 }
 
-// seat is a member's place in a round.
+// seat is a member's place in a round, and its context there.
 type seat struct {
+	blend
 	member *member
-	ctx    blend
+	round  *round
 	msg    *message.Message // the handler's copy
 	err    error
 }
@@ -256,7 +257,9 @@ func (t *trial) handle(ctx context.Context) error {
 	r.coming.Add(len(t.seats))
 	r.leaving.Add(len(t.seats))
 	for i := range t.seats {
-		t.seats[i].member.orders <- order{round: r, seat: &t.seats[i]}
+		seat := &t.seats[i]
+		seat.round, seat.member.seat = r, seat
+		seat.member.orders <- true
 	}
 	r.coming.Wait()
 

@@ -476,14 +476,23 @@ func TestWhatABatchSendsBackIsNeverTakenForADuplicate(t *testing.T) {
 					keys = append(keys, "refused")
 				}
 			}
-			return nil
+			_, err := dedup.Do(msg.Context(), testkit.NewMemory(), dedup.Request{Key: dedup.Key{Consumer: "pay", ID: "p"}}, func(context.Context) (int, error) {
+				return 0, lineage.Publish(loop{}, []*message.Message{msg.Copy()}, func(sent []*message.Message) error {
+					keys = append(keys, must(dedup.DefaultKey(sent[0])))
+					return nil
+				})
+			})
+			return err
 		})
 		msgs := events("a b")
 		for _, msg := range msgs {
 			msg.SetContext(origin.WithQueue(c.Context(), origin.Queue{Name: "orders"}))
 		}
 		require.Equal(c, []bool{true, true}, newFunction(c.T, c.store, consumer.Config{}, consumer.Handler{HandleBatch: c.handle}).acks(msgs...))
-		require.Equal(c, []string{"refused", "refused", "own", identity.Derive("follow-up", "billing", "", "b", "back.0")}, keys)
+		require.Equal(c, []string{
+			"refused", "refused", "own",
+			identity.Derive("follow-up", "billing", "", "b", "back.0"), identity.Derive("follow-up", "pay", "", "p", "back.0"),
+		}, keys)
 	})
 }
 

@@ -120,7 +120,7 @@ func (p *processor) process(active, ctx context.Context, msg *message.Message) d
 func (p *processor) decide(active, ctx context.Context, msg *message.Message, notNow error, place *member) decision {
 	defer p.batcher.cancel(place)
 	s, opened := pass{p, active, ctx}, &wire.Memo{Context: ctx}
-	j := job{msg: withContext(opened, plainCopy(msg)), once: p.once, opened: opened, place: place}
+	j := job{msg: withContext(opened, p.forRules(msg)), once: p.once, opened: opened, place: place}
 	if p.routes.skips(j.msg) {
 		p.instruments.Count(s.ctx, p.Name, telemetry.Skipped)
 		return decision{ack: true}
@@ -168,6 +168,15 @@ func (p *processor) decide(active, ctx context.Context, msg *message.Message, no
 		d.failed = true
 		return d
 	}
+}
+
+// forRules returns the message that a key is read from. It needs metadata of its own only if a
+// function of the user's gets it: the middleware makes the handler's copy.
+func (p *processor) forRules(msg *message.Message) *message.Message {
+	if p.Key != nil || p.Scope != nil || p.Compare != nil || p.Entity != nil || p.routes != nil {
+		return plainCopy(msg)
+	}
+	return &message.Message{UUID: msg.UUID, Metadata: msg.Metadata, Payload: msg.Payload}
 }
 
 // plainCopy is Copy without the channels for an answer, which nobody waits for.

@@ -200,9 +200,13 @@ var running struct {
 // parent, until leave is called. It does so only for a message whose queue is known.
 func Enter(ctx context.Context) (leave func()) { return enter(ctx, ctx) }
 
+// Elsewhere is a key for which a context has a value while its goroutine is only bringing a message
+// to a handler on another. [Enter] then saves itself a walk of the stack.
+type Elsewhere struct{}
+
 // enter goes by the queue in the context of a message.
 func enter(ctx, ofMessage context.Context) (leave func()) {
-	if queue, ok := origin.FromContext(ofMessage); !ok || queue.Name == "" {
+	if queue, ok := origin.FromContext(ofMessage); !ok || queue.Name == "" || ctx.Value(Elsewhere{}) != nil {
 		return func() {}
 	}
 	self := goroutine()
