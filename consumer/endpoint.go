@@ -31,7 +31,8 @@ type endpoint struct {
 	upkeepState
 }
 
-// Endpoint returns that of the handler with this name. It makes no call to the store.
+// Endpoint returns the endpoint of the handler with this name, which must have no Subscriber.
+// It makes no call to the store.
 func (w *Worker) Endpoint(name string) (*Endpoint, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -78,6 +78,7 @@ type Handler struct {
 	// Timeout ends the context of a call to Handle or HandleBatch. The default is one minute.
 	Timeout time.Duration
 
+	// Retry says when a failed message runs again, and when it is parked.
 	Retry Retry
 
 	// NoBreaker keeps the handler at full speed while nearly all of its messages fail. By
@@ -100,8 +101,9 @@ type Handler struct {
 	// unless the subscriber cannot delay or the key is not the broker's own: then all are stored.
 	MaxWaiting int
 
-	// BlockOrderingKey has them all wait at the broker. It also holds where the source
-	// promises no order, and goes by [SetOrderingKey] where the source has no key of its own.
+	// BlockOrderingKey keeps the messages behind an open letter at the broker, in place of
+	// storing them as waiting letters. It also holds where the source promises no order,
+	// and goes by [SetOrderingKey] where the source has no key of its own.
 	BlockOrderingKey bool
 
 	// AllowReordering lets the messages of an ordering key go on while an earlier one is a letter,

@@ -25,7 +25,8 @@ type Drainer interface {
 	// until ctx ends, when it gives those back too. Before it returns, it sends
 	// the pending acks and closes the channel.
 	//
-	// Under a Worker, oncemill's subscribers still deliver what the broker would dead-letter.
+	// Under a Worker, oncemill's subscribers do not give back a message on its last delivery,
+	// which the broker would dead-letter. They deliver it, for the Worker to store.
 	Drain(ctx context.Context, topic string) error
 }
 
