@@ -38,8 +38,8 @@ func (a *attempt) CommitAndClaim(ctx context.Context, claim *engine.Claim) (engi
 
 	batch := batchOf(a.queue)
 	batch.Queue(postgres.CommitAndBegin)
-	batch.Queue(claim.SQL(postgres.BoundChained))
-	queueQuery(batch, claim.InsertBy(postgres.ChainedClaim), claim.Inserted)
+	batch.Queue(claim.SQL(postgres.LockKeys))
+	queueQuery(batch, claim.Insert, claim.Inserted)
 
 	results := a.sendBatch(ctx, batch)
 	refused, err := confirm(results, a.queue, true)

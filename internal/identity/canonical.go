@@ -25,17 +25,18 @@ func CanonicalJSON(payload []byte) (digest []byte, ok bool) {
 	if !json.Valid(payload) {
 		return nil, false
 	}
-	return digestOf(bytes.TrimSpace(payload))
+	sum, ok := digestOf(gjson.ParseBytes(bytes.TrimSpace(payload)))
+	if !ok {
+		return nil, false
+	}
+	return sum[:], true
 }
 
 // digestOf is [CanonicalJSON] for what is known to be JSON, with nothing around it.
-func digestOf(value []byte) (digest []byte, ok bool) {
-	c := canonical{text: make([]byte, 0, len(value))}
-	if c.add(gjson.ParseBytes(value), 0); c.failed {
-		return nil, false
-	}
-	sum := sha256.Sum256(c.text)
-	return sum[:], true
+func digestOf(value gjson.Result) (digest [sha256.Size]byte, ok bool) {
+	c := canonical{text: make([]byte, 0, len(value.Raw))}
+	c.add(value, 0)
+	return sha256.Sum256(c.text), !c.failed
 }
 
 // canonical writes a value as encoding/json would write it from a map. Decoding into one

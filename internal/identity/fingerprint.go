@@ -39,8 +39,8 @@ func FingerprintOf(msg *message.Message, c wire.Contents, compare func(*message.
 	f := Fingerprint{sum: PayloadSum(c)}
 	f.content = part(f.sum)
 	if c.JSON {
-		if digest, ok := digestOf(c.Payload); ok {
-			f.content = part(digest)
+		if digest, ok := digestOf(c.Documents[len(c.Documents)-1]); ok {
+			f.content = part(digest[:])
 		}
 	}
 	if compare != nil {

@@ -29,7 +29,7 @@ type Contents struct {
 	Metadata message.Metadata
 
 	// Documents are the JSON values met on the way in, outermost first. SNS
-	// notifications are left out, since some subscribers remove them.
+	// notifications are left out, since some subscribers remove them. If JSON is true, the last is Payload.
 	Documents []gjson.Result
 
 	// Envelopes are all of those around Payload, outermost first.

@@ -12,8 +12,14 @@ import (
 // its key, in the same round trip. That is only ever a head start. If anything goes wrong
 // with it, the waiting call hears nothing, and begins as it would have.
 
-// heirPatience is how long a call waits for one particular commit, which may be stuck on a lock.
-const heirPatience = 100 * time.Millisecond
+const (
+	// heirPatience is how long a call waits for one particular commit, which may be stuck on a lock.
+	heirPatience = 100 * time.Millisecond
+
+	// chainedWait is how long its claim may keep back the answer to that commit. Much
+	// less would often fire on the lock for extending the table.
+	chainedWait = 5 * time.Millisecond
+)
 
 // Chainer is an [Attempt] whose commit can begin another call's transaction.
 type Chainer interface {
@@ -49,7 +55,9 @@ func (s *Store) commit(ctx context.Context, tx Attempt) error {
 		return tx.Commit(ctx)
 	}
 
-	claim := s.claim(waiting.req)
+	req := waiting.req
+	req.Wait = chainedWait
+	claim := s.claim(req)
 	next, err := chainer.CommitAndClaim(ctx, claim)
 	if next == nil {
 		held.Revoke()

@@ -28,11 +28,6 @@ type Claim struct {
 	mustCommit bool
 }
 
-// InsertBy returns Insert in other words, for a [Chainer]. The template has no $6.
-func (c *Claim) InsertBy(template string) Statement {
-	return c.store.schema.Statement(template, c.Insert.Args[:5]...)
-}
-
 // SQL fills in a template.
 func (c *Claim) SQL(template string) string { return c.store.schema.Statement(template).SQL }
 
