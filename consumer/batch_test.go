@@ -410,6 +410,27 @@ func TestNoBatchStartsAfterAPause(t *testing.T) {
 	})
 }
 
+func TestAMessageThatNeverStartsHasNotFailed(t *testing.T) {
+	for name, stop := range map[string]func(*clerk, *testkit.Running){
+		"a drain": func(c *clerk, worker *testkit.Running) { worker.Stop(c) },
+		"a pause": func(c *clerk, _ *testkit.Running) { setPause(c.T, c.store, letters.Pause{At: time.Now(), By: "ann"}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withClerk(t, func(c *clerk) {
+				c.on("first", func(context.Context, *message.Message) error { time.Sleep(5 * time.Second); return nil })
+				metrics := testkit.NewMetrics()
+				worker := c.start(consumer.Config{MeterProvider: metrics}, consumer.Handler{})
+				c.pile(events("a b")...)
+				synctest.Wait()
+				stop(c, worker)
+				time.Sleep(time.Minute)
+				counts := metrics.Counts(c)
+				require.Equal(c, []int{1, 0}, []int{counts["oncemill.messages{billing,processed}"], counts["oncemill.messages{billing,failed}"]})
+			})
+		})
+	}
+}
+
 func TestASuspectIsABatchOfItsOwn(t *testing.T) {
 	withClerk(t, func(c *clerk) {
 		c.start(consumer.Config{}, consumer.Handler{})

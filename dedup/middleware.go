@@ -172,7 +172,7 @@ func (m *middleware) process(ctx context.Context, d *delivery) ([]*message.Messa
 		d.keepChanges() // the marks stay, so that another store's middleware further out rolls back too
 		return nil, telemetry.Failed, nil
 	case err != nil:
-		return nil, telemetry.Failed, err
+		return nil, telemetry.OutcomeOf(err), err
 	case record.Duplicate:
 		return m.duplicate(ctx, d, fingerprint, record)
 	default:

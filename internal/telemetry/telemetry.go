@@ -173,6 +173,11 @@ func (d *Delivery) Handled(ctx context.Context, start time.Time) {
 // End records the outcome. The span gets no error text, which a handler may
 // have built from the payload.
 func (d *Delivery) End(ctx context.Context, outcome Outcome) {
+	if outcome == None {
+		d.in.inFlight.Add(ctx, -1, d.labels.add...)
+		d.span.End()
+		return
+	}
 	now := time.Now()
 	if outcome == Processed {
 		d.in.commit.Record(ctx, now.Sub(d.handledAt).Seconds(), d.labels.record...)
