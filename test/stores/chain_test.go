@@ -3,6 +3,7 @@ package stores_test
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/testkit"
 	"github.com/oncemill/oncemill/test/internal/testdb"
+	"github.com/oncemill/oncemill/test/internal/testworker"
 )
 
 // chaining is a store with one slot, which counts the commits that carry another call's claim.
@@ -227,6 +229,23 @@ func TestNeitherChainedCallIsBlamedForTheOther(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Row-level security is often done so. The role has no rights on the store's schema,
+// and pgx is set to prepare each statement every time.
+func TestAHandlerThatSetsARoleIsNotBlamedForTheNextClaim(t *testing.T) {
+	t.Parallel()
+	testworker.Until(t, "a commit has carried a claim", func() bool {
+		db := testdb.New(t, testdb.Pgx)
+		c := newChaining(t, db.With(t, "default_query_exec_mode", "describe_exec"), nil)
+		first, second := c.pair(t.Context(), func(ctx context.Context) error {
+			return errors.Join(testdb.Write(ctx, "first"), testdb.Run(ctx, "SET LOCAL ROLE pg_monitor"))
+		}, "second", writes("second"))
+		require.NoError(t, first.err)
+		require.NoError(t, testkit.Receive(t, second).err)
+		require.Equal(t, []string{"first", "second"}, db.Ledger(t))
+		return c.chained.Load() > 0
+	})
 }
 
 func TestACallThatLeavesDuringTheCommitBeforeItKeepsNoKey(t *testing.T) {

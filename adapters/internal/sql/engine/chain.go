@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/oncemill/oncemill/dedup"
@@ -21,6 +22,10 @@ const (
 	chainedWait = 5 * time.Millisecond
 )
 
+// ErrCannotChain is a transaction that was lost before its commit was sent, because it may not even prepare
+// a claim, as under a role that its handler has set. The call runs again, and the store chains no more.
+var ErrCannotChain = errors.New("the handler's transaction may not prepare the next claim")
+
 // Chainer is an [Attempt] whose commit can begin another call's transaction.
 type Chainer interface {
 	Attempt
@@ -28,8 +33,8 @@ type Chainer interface {
 	// CanChain reports whether the connection may go to another call without passing through its pool.
 	CanChain() bool
 
-	// CommitAndClaim is Commit, and its error is only ever that of the commit. If it has also begun
-	// a transaction and run the claim's insert there, it returns that as next, with the connection.
+	// CommitAndClaim is Commit, and its error is that of the commit or else [ErrCannotChain]. If it has also
+	// begun a transaction and run the claim's insert there, it returns that as next, with the connection.
 	// The caller then ends next, or else calls its Begin with the same claim.
 	CommitAndClaim(ctx context.Context, claim *Claim) (next Attempt, err error)
 }
@@ -47,7 +52,7 @@ type heir struct {
 func (s *Store) commit(ctx context.Context, tx Attempt) error {
 	held := tx.run().seat
 	chainer, able := tx.(Chainer)
-	if held == nil || !able || !chainer.CanChain() {
+	if held == nil || !able || s.unchained.Load() || !chainer.CanChain() {
 		return tx.Commit(ctx)
 	}
 	waiting := wait.Reserve(held, heirPatience, func(h *heir) bool { return h.store == s })
@@ -59,6 +64,9 @@ func (s *Store) commit(ctx context.Context, tx Attempt) error {
 	req.Wait = chainedWait
 	claim := s.claim(req)
 	next, err := chainer.CommitAndClaim(ctx, claim)
+	if errors.Is(err, ErrCannotChain) {
+		s.unchained.Store(true)
+	}
 	if next == nil {
 		held.Revoke()
 	} else if !held.Pass(func() { waiting.tx, waiting.claim = next, claim }) {

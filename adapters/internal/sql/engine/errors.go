@@ -28,7 +28,7 @@ func (s *Store) fault(err error) Fault {
 	switch {
 	case err == nil:
 		return 0
-	case errors.Is(err, errPrunedMeanwhile):
+	case errors.Is(err, errPrunedMeanwhile), errors.Is(err, ErrCannotChain):
 		return Conflict | Contention
 	default:
 		return s.dialect.Classify(err)

@@ -62,6 +62,8 @@ type Store struct {
 
 	slots func() *wait.Slots // its pool's
 
+	unchained atomic.Bool // see ErrCannotChain
+
 	bookmarks sync.Map // where pruning goes on: a bookmark, by table
 
 	meter *letters.Meter

@@ -4,7 +4,6 @@ package postgres
 import (
 	"embed"
 	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -52,20 +51,13 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 
 		// lock_timeout bounds the wait for a copy, and the handler's own is put back once the
 		// key is ours. A function would read better, but PL/pgSQL costs more than the insert.
-		Claim: pick(`
+		Claim: `
 	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
 	VALUES ($1, $2, $3, $4, CASE WHEN num_nulls(
 		set_config('oncemill.lock_timeout', current_setting('lock_timeout'), true), set_config('lock_timeout', $6, true),
 		{limit_idling}, {durably}) >= 0 THEN {now} END, {now+$5})
 	ON CONFLICT DO NOTHING
-	RETURNING CASE WHEN set_config('lock_timeout', current_setting('oncemill.lock_timeout'), true) IS NOT NULL THEN processed_at END`, `
-	WITH before AS MATERIALIZED (
-		SELECT current_setting('lock_timeout') AS lock_timeout, set_config('lock_timeout', $6, true),
-			{limit_idling}, {durably})
-	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
-	SELECT $1, $2, $3, $4, {now}, {now+$5} FROM before
-	ON CONFLICT DO NOTHING
-	RETURNING CASE WHEN set_config('lock_timeout', (SELECT lock_timeout FROM before), true) IS NOT NULL THEN processed_at END`),
+	RETURNING CASE WHEN set_config('lock_timeout', current_setting('oncemill.lock_timeout'), true) IS NOT NULL THEN processed_at END`,
 
 		// IF NOT EXISTS would need the right to create schemas, even if this one is there.
 		CreateSchema: `DO $$ BEGIN
@@ -140,5 +132,3 @@ func groupSQL(o engine.Options) *engine.GroupSQL {
 		End: []string{`SELECT {durably}`, `CLOSE oncemill_seal`},
 	}
 }
-
-func pick(a, b string) string { if os.Getenv("X") == "N" { return b }; return a }
