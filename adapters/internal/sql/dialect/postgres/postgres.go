@@ -43,7 +43,6 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 			"durably":    durably(o),
 			"confirming": confirming,
 
-			"limit_idling": limitIdling(o.IdleTimeout),
 			"materialized": `MATERIALIZED`,
 			"counted":      ``,
 			"impatiently":  `set_config('lock_timeout', '1s', true) IS NOT NULL`,
@@ -55,7 +54,7 @@ func (Dialect) SQL(o engine.Options) engine.SQL {
 	INSERT INTO {processed_events} (consumer, scope, id, fingerprint, processed_at, expires_at)
 	VALUES ($1, $2, $3, $4, CASE WHEN num_nulls(
 		set_config('oncemill.lock_timeout', current_setting('lock_timeout'), true), set_config('lock_timeout', $6, true),
-		{limit_idling}, {durably}) >= 0 THEN {now} END, {now+$5})
+		` + limitIdling(o.IdleTimeout) + `, {durably}) >= 0 THEN {now} END, {now+$5})
 	ON CONFLICT DO NOTHING
 	RETURNING CASE WHEN set_config('lock_timeout', current_setting('oncemill.lock_timeout'), true) IS NOT NULL THEN processed_at END`,
 
