@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/require"
 
+	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/test/internal/leasetest"
 )
 
@@ -21,7 +22,9 @@ func TestDynamoDBData(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
 		client := leasetest.DynamoClient(t)
 		table := leasetest.DynamoTable(t, client)
-		writeLeases(t, leasetest.DynamoOn(t, client, table))
+		open := leasetest.DynamoOn(t, client, table)
+		writeLeases(t, open)
+		writeStamp(t, open(dedup.LeaseConfig{}))
 		scan, err := client.Scan(t.Context(), &dynamodb.ScanInput{TableName: &table})
 		require.NoError(t, err)
 		var lines []string
@@ -51,7 +54,9 @@ func TestDynamoDBData(t *testing.T) {
 			_, err := client.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &table, Item: item})
 			require.NoError(t, err)
 		}
-		checkLeases(t, leasetest.DynamoOn(t, client, table))
+		open := leasetest.DynamoOn(t, client, table)
+		checkStamp(t, r, open(dedup.LeaseConfig{}))
+		checkLeases(t, open)
 	})
 }
 

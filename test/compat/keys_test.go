@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,7 +9,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -30,13 +30,16 @@ const (
 
 var silent = slog.New(slog.DiscardHandler)
 
-// events has one for each source of a key. The snapshots hold their keys and
-// fingerprints, so none may change.
-var events = []struct {
+type event struct {
 	uuid, payload string
+	resend        string // another payload that is the same event
 	metadata      message.Metadata
-	key           dedup.KeyFunc
-}{
+	key, compare  dedup.KeyFunc
+}
+
+// events has one for each source of a key in v1. The snapshots hold their keys and
+// fingerprints, so none may change.
+var events = []event{
 	{uuid: "u", payload: awkward, metadata: message.Metadata{"deduplication_id": awkward}},
 	{uuid: "u", metadata: message.Metadata{"Idempotency-Key": "header"}},
 	{uuid: "u", payload: `{"deduplication_id": 9007199254740993}`},
@@ -54,24 +57,38 @@ var events = []struct {
 	{payload: `{"n": 1}`, key: dedup.FirstOf(dedup.FromJSON("absent"), dedup.FromPayloadHash())},
 }
 
+// laterEvents has the sources of keys and the fingerprints that v1 lacks.
+var laterEvents = []event{
+	{uuid: "typed", payload: `{"a": "é", "b": 2}`, resend: `{"b":2,"a":"\u00e9"}`, metadata: message.Metadata{"name": "Paid"}},
+	{uuid: "compared", payload: `{"n": 1, "try": 1}`, resend: `{"n": 1, "try": 2}`, compare: dedup.FromJSON("n")},
+	{payload: `{"id": 7}`, metadata: message.Metadata{"name": "Paid"}, key: dedup.AllOf(dedup.FromMetadata("name"), dedup.FromJSON("id"))},
+	{payload: `{"Records": [{"eventName": "Put", "s3": {"bucket": {"name": "b"}, "object": {"key": "k", "sequencer": "0A"}}}]}`, key: dedup.S3Key},
+	{metadata: message.Metadata{"bucketId": "b", "objectId": "o", "objectGeneration": "7", "eventType": "OBJECT_FINALIZE"}, key: dedup.CloudStorageKey},
+	{metadata: message.Metadata{"cloudEvents_source": "/shop", "cloudEvents_id": "amqp"}, key: dedup.CloudEventKey},
+	{metadata: message.Metadata{"NServiceBus.MessageId": "bus"}, key: dedup.NServiceBusKey},
+}
+
 // useKeys sends the same work through each front, and checks the answers. If the
 // store is known to have seen it, nothing may run.
 func useKeys(t *testing.T, store dedup.Store, known bool) {
 	t.Helper()
 	ran := func(what string) { require.False(t, known, "%s ran again", what) }
-	sendMessages(t, store, ran)
+	sendMessages(t, store, events, known)
 	sendRequests(t, store, ran)
 	callFunctions(t, store, ran)
 }
 
-func sendMessages(t *testing.T, store dedup.Store, ran func(string)) {
+func sendMessages(t *testing.T, store dedup.Store, events []event, known bool) {
 	t.Helper()
 	for i, event := range events {
 		once, err := dedup.Middleware(store, dedup.Config{
-			Consumer: "events", Key: event.key, Scope: dedup.FromMetadata("tenant"),
+			Consumer: "events", Key: event.key, Compare: event.compare, Scope: dedup.FromMetadata("tenant"),
 			Mismatch: dedup.MismatchFail, Retention: century, Logger: silent,
 		})
 		require.NoError(t, err)
+		if known {
+			event.payload = cmp.Or(event.resend, event.payload)
+		}
 		msg := message.NewMessageWithContext(t.Context(), event.uuid, []byte(event.payload))
 		maps.Copy(msg.Metadata, event.metadata)
 		msg.Metadata.Set("tenant", awkward)
@@ -81,7 +98,7 @@ func sendMessages(t *testing.T, store dedup.Store, ran func(string)) {
 			want = []*message.Message{newEvent("first"), newEvent("second")}
 		}
 		got, err := once(func(*message.Message) ([]*message.Message, error) {
-			ran("event " + strconv.Itoa(i))
+			require.False(t, known, "event %d ran again", i)
 			return want, nil
 		})(msg)
 		require.NoError(t, err, "event %d", i)

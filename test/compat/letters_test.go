@@ -106,7 +106,7 @@ func checkLetters(t *testing.T, db *testdb.DB, store testdb.Store) {
 	}
 
 	park(t, store, "open", "replayed", "new")
-	require.Equal(t, len(letterKeys)+1, db.Int(t, "SELECT count(*) FROM "+db.Table("dead_letters")), "only the new event is a new letter")
+	require.Equal(t, len(letterKeys)+1, db.Int(t, "SELECT count(*) FROM "+db.Table("dead_letters")+" WHERE consumer = 'billing'"), "only the new event is a new letter")
 	replay(t, store, 1, 2)
 	require.Equal(t, []string{"corrected", "open"}, db.Ledger(t))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
 	"github.com/oncemill/oncemill/test/internal/testdb"
 	"github.com/oncemill/oncemill/test/internal/testworker"
 )
@@ -41,6 +42,27 @@ func checkPruneMark(t *testing.T, store inspectedStore) {
 	mark, err := store.PrunedThrough(t.Context(), "brief")
 	require.NoError(t, err)
 	require.True(t, mark.After(sentAt), "the mark is %v", mark)
+}
+
+// writeStamp stores what Redis and DynamoDB get from a Worker with letters, and from an import of keys.
+func writeStamp(t *testing.T, store inspectedStore) {
+	t.Helper()
+	_, err := letters.Locate(t.Context(), store, true)
+	require.NoError(t, err)
+	require.NoError(t, letters.Route{Keys: store}.MarkPruned(t.Context(), "imported", sentAt))
+}
+
+func checkStamp(t *testing.T, r release, store inspectedStore) {
+	t.Helper()
+	if r == v1 {
+		return
+	}
+	place, err := letters.Locate(t.Context(), store, false)
+	require.NoError(t, err)
+	require.NotEmpty(t, place.Stamp)
+	mark, err := store.PrunedThrough(t.Context(), "imported")
+	require.NoError(t, err)
+	require.False(t, mark.Before(sentAt), "the mark is %v", mark)
 }
 
 // failOnce uses one of an event's two attempts, and reports whether that parked it.

@@ -20,24 +20,32 @@ import (
 // TestJSONOutput holds each field that --json prints, with its type.
 func TestJSONOutput(t *testing.T) {
 	db := testdb.Empty(t, testdb.SQLite)
-	db.Exec(t, strings.ReplaceAll(release("testdata/v1").read(t, "sqlite.sql"), snapshotSchema, db.Schema))
+	restore(t, db, v1.read(t, "sqlite.sql"))
 
 	fields := map[string]bool{}
-	for _, command := range []string{
+	run := func(commands ...string) {
+		for _, command := range commands {
+			output := oncemill(t, append(strings.Fields(command), "--json", "--store", db.URL, "--schema", db.Schema)...)
+			require.NotEmpty(t, output, command)
+			for line := range strings.Lines(output) {
+				require.True(t, json.Valid([]byte(line)), line)
+				collectFields(fields, command+": ", gjson.Parse(line))
+			}
+		}
+	}
+	run(
 		"migrate", "migrate --print", "status", "prune",
 		"dlq list --all", "dlq show 2", "dlq show 3", "dlq summary --all", "dlq export --all", "dlq replay 1 --dry-run",
 		"dlq edit 1 -", "dlq discard 1 --yes", "dlq import testdata/v1/letters.jsonl",
 		"keys explain --uuid u", "keys show paid --consumer calls", "keys show held --consumer calls",
 		"keys settle held --consumer calls --done --yes", "keys forget held --consumer calls --keys leases --yes",
-	} {
-		args := append(strings.Fields(command), "--json", "--store", db.URL, "--schema", db.Schema)
-		output := oncemill(t, args...)
-		require.NotEmpty(t, output, command)
-		for line := range strings.Lines(output) {
-			require.True(t, json.Valid([]byte(line)), line)
-			collectFields(fields, command+": ", gjson.Parse(line))
-		}
-	}
+	)
+	writeWork(t, db.Open(t, testdb.Options{}))
+	run(
+		"status", "dlq list --consumer orders", "keys list --held --consumer payouts", "keys show payout --consumer payouts",
+		"keys settle payout --consumer payouts --step pay --not-done --yes", "dlq done --consumer payouts --yes",
+		"consumers list", "consumers resume orders", "consumers pause orders --reason test", "consumers retire orders --yes",
+	)
 	onlyGrows(t, "json.txt", slices.Sorted(maps.Keys(fields)))
 }
 

@@ -3,10 +3,15 @@
 package compat
 
 import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/require"
@@ -30,6 +35,8 @@ var runs = map[string]func(*testing.T, start){
 	"outbox":   runOutbox,
 	"checkout": runCheckout,
 	"demo":     runDemo,
+	"lambda":   runLambda,
+	"cloudrun": runCloudRun,
 }
 
 func TestDocumentedProgramsRun(t *testing.T) {
@@ -136,6 +143,65 @@ func runCheckout(t *testing.T, start start) {
 	example.Stop()
 	require.Equal(t, 4, db.Int(t, "SELECT count(*) FROM "+db.Table("orders")))
 	require.Equal(t, 4, strings.Count(example.Output(), "ledger: "))
+}
+
+// deploy returns the environment of an example that leaves its tables to whoever deploys it.
+func deploy(t *testing.T) (env []string, db *testdb.DB) {
+	t.Helper()
+	db = testdb.New(t, testdb.Pgx)
+	db.Exec(t, "CREATE TABLE credits (account text, cents bigint)")
+	return []string{"DATABASE_URL=" + db.URL, "ONCEMILL_SCHEMA=" + db.Schema}, db
+}
+
+const credit = `{"deduplication_id": "a", "account": "savings", "cents": 500}`
+
+func runLambda(t *testing.T, start start) {
+	t.Helper()
+	invocations, endings := make(chan string, 2), make(chan string, 2)
+	api := http.NewServeMux()
+	api.HandleFunc("GET /2018-06-01/runtime/invocation/next", func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case id := <-invocations:
+			w.Header().Set("Lambda-Runtime-Aws-Request-Id", id)
+			w.Header().Set("Lambda-Runtime-Deadline-Ms", fmt.Sprint(time.Now().Add(testkit.Patience).UnixMilli()))
+			_, _ = fmt.Fprintf(w, `{"Records": [{"messageId": %q, "body": %q, "eventSource": "aws:sqs",
+				"eventSourceARN": "arn:aws:sqs:us-east-1:000000000000:credits"}]}`, id, credit)
+		case <-r.Context().Done():
+		}
+	})
+	api.HandleFunc("POST /2018-06-01/runtime/invocation/{id}/{ending}", func(w http.ResponseWriter, r *http.Request) {
+		endings <- r.PathValue("ending")
+		w.WriteHeader(http.StatusAccepted)
+	})
+	server := httptest.NewServer(api)
+	t.Cleanup(server.Close)
+
+	env, db := deploy(t)
+	function := start(append(env, "AWS_LAMBDA_RUNTIME_API="+server.Listener.Addr().String()))
+	for _, id := range []string{"1", "2"} {
+		invocations <- id
+		require.Equal(t, "response", testkit.Receive(t, endings))
+	}
+	function.Kill()
+	require.Equal(t, 500, db.Int(t, "SELECT sum(cents) FROM credits"))
+}
+
+func runCloudRun(t *testing.T, start start) {
+	t.Helper()
+	env, db := deploy(t)
+	service := start(append(env, "PORT=0"), "-emulator")
+	for _, id := range []string{"1", "2"} {
+		push := fmt.Sprintf(`{"subscription": "projects/bank/subscriptions/credits", "message": {"messageId": %q, "data": %q}}`,
+			id, base64.StdEncoding.EncodeToString([]byte(credit)))
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, service.URL(), strings.NewReader(push))
+		require.NoError(t, err)
+		answer, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		require.NoError(t, answer.Body.Close())
+		require.Equal(t, http.StatusNoContent, answer.StatusCode)
+	}
+	service.Stop()
+	require.Equal(t, 500, db.Int(t, "SELECT sum(cents) FROM credits"))
 }
 
 // The demo audits its own ledgers.

@@ -23,6 +23,7 @@ func TestRedisData(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
 		client, prefix, open := newRedis(t)
 		writeLeases(t, open)
+		writeStamp(t, open(dedup.LeaseConfig{}))
 		names, err := client.Keys(t.Context(), prefix+"*").Result()
 		require.NoError(t, err)
 		var lines []string
@@ -51,6 +52,7 @@ func TestRedisData(t *testing.T) {
 				require.NoError(t, client.HSet(t.Context(), prefix+name, field, value).Err())
 			}
 		}
+		checkStamp(t, r, open(dedup.LeaseConfig{}))
 		checkLeases(t, open)
 	})
 }

@@ -22,6 +22,9 @@ var record = flag.String("record", "", "first take the snapshot of this `release
 // release is the directory of one snapshot.
 type release string
 
+// v1 has no list of names, no MySQL, no outbox on SQLite, and nothing that [writeWork] or [writeStamp] stores.
+var v1 = release(filepath.Join("testdata", "v1"))
+
 // eachRelease runs check on every snapshot. Under -record, take goes first.
 func eachRelease(t *testing.T, take, check func(*testing.T, release)) {
 	t.Helper()
@@ -67,6 +70,9 @@ func readText(t *testing.T, path string) string {
 func onlyGrows(t *testing.T, name string, today []string) {
 	t.Helper()
 	eachRelease(t, func(t *testing.T, r release) { r.write(t, name, today...) }, func(t *testing.T, r release) {
+		if r == v1 && name == namesFile {
+			return
+		}
 		for _, line := range r.lines(t, name) {
 			if !slices.Contains(today, line) {
 				t.Errorf("released, and now changed or gone: %s", line)
