@@ -29,12 +29,13 @@
 //
 // When a message is waiting for a connection, this store sends its BEGIN and its claim along
 // with the previous message's COMMIT. That saves a round trip, also through PgBouncer. If the
-// early claim meets a lock, it gives up after 5 milliseconds and the message starts afresh, so
-// a commit is never held up for longer. A connection goes back to the pool every 250
-// milliseconds, or when its current message ends if that is later.
+// early claim meets a lock, it gives up after 5 milliseconds and the message starts afresh.
+// A connection goes back to the pool every 250 milliseconds,
+// or when its current message ends if that is later.
 //
 // A pool with PrepareConn, BeforeAcquire or AfterRelease is never chained, since each message
-// must get its own preparation. Package sqlstore does not chain.
+// must get its own preparation. If a handler sets a role that may not use the store's schema,
+// it may run a second time, and the store then stops chaining.
 //
 // # Errors and time limits
 //

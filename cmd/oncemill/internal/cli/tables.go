@@ -209,13 +209,6 @@ func (a *app) prune(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	for total := 0; ; {
-		start := time.Now()
-		removed, err := store.Prune(ctx)
-		if total += removed; err != nil || removed == 0 {
-			return errors.Join(err, a.conclude(map[string]int{"removed": total}, "Removed %s.", plural(total, "expired row")))
-		}
-		// Handlers get the store for half the time, as under dedup.RunPruner.
-		wait.Sleep(ctx, time.Since(start))
-	}
+	total, err := wait.Sweep(ctx, store.Prune)
+	return errors.Join(err, a.conclude(map[string]int{"removed": total}, "Removed %s.", plural(total, "expired row")))
 }
