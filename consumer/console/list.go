@@ -28,6 +28,7 @@ type listing struct {
 	// counted is what an index says of the selected letters. It is nil if the filter
 	// has more than a consumer, and each letter must be read.
 	counted map[string]*letters.Survey
+	unfiled bool // counted has no causes
 
 	number             int // of the page, from 1
 	First, Last, Total int // the first two are places, from 1
@@ -64,7 +65,7 @@ func (c *Handler) listing(v *visit) (l listing, selection deadletter.Selection, 
 		l.Problem = errors.Join(err, pageErr).Error()
 	}
 	if selection.Closed = l.Filter.Get("closed") == "1"; !narrowed {
-		l.counted = overview.Consumers
+		l.counted, l.unfiled = overview.Consumers, overview.Unfiled
 		maps.DeleteFunc(l.counted, func(name string, _ *letters.Survey) bool {
 			return selection.Consumer != "" && name != selection.Consumer
 		})
@@ -200,7 +201,7 @@ func (c *Handler) listCauses(v *visit) error {
 
 // count sets the totals, and returns the causes up to the end of the page at least, largest first.
 func (page *causesPage) count(v *visit, selection deadletter.Selection) (all []deadletter.SummaryRow, err error) {
-	if page.counted == nil {
+	if page.counted == nil || page.unfiled {
 		all, err = v.client.Summary(v.Context(), selection)
 		for _, group := range all {
 			page.Total, page.Letters = page.Total+1, page.Letters+group.Letters

@@ -141,7 +141,7 @@ func (c *Handler) search(ctx context.Context, page *lookupPage, roll letters.Rol
 			without = append(without, nothing)
 		}
 	}
-	page.Answers, page.MoreLetters = append(with, without...), len(found) == letters.PageSize
+	page.Answers, page.MoreLetters = slices.Concat(with, without), len(found) == letters.PageSize
 	return len(with) > 0, nil
 }
 

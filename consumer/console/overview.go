@@ -39,6 +39,7 @@ type overviewPage struct {
 	Keys, Open, Parked       int64
 	Running, Stopped, Unseen int
 
+	Unfiled    bool // the cards have no causes
 	CountLimit int64
 	FlushEvery time.Duration
 }
@@ -111,7 +112,7 @@ func (c *Handler) overview(v *visit) error {
 		f := facts{Name: name, Survey: survey, Record: recorded, Held: held[name], runs: survey.Workers > 0 || roll.Runs(recorded), now: roll.Now}
 		page.Consumers = append(page.Consumers, consumerCard{f, f.judge(), newHistory(intervals, survey.Bars()), query{"consumer": {name}}})
 	}
-	page.Keys = found.Keys
+	page.Keys, page.Unfiled = found.Keys, found.Unfiled
 	page.sumUp()
 	return c.render(v, http.StatusOK, "overview", page)
 }

@@ -151,7 +151,7 @@ func (c *Client) scan(ctx context.Context, s Selection, offer func([]letters.Let
 
 	var after letters.Position
 	for closed := false; ; {
-		page, err := c.letters.Page(ctx, closed, after)
+		page, err := c.page(ctx, s, closed, after)
 		switch {
 		case err != nil:
 			return err
@@ -166,4 +166,11 @@ func (c *Client) scan(ctx context.Context, s Selection, offer func([]letters.Let
 			return nil
 		}
 	}
+}
+
+func (c *Client) page(ctx context.Context, s Selection, closed bool, after letters.Position) ([]letters.Letter, error) {
+	if s.Cause != "" && !closed {
+		return c.letters.WithCause(ctx, s.Cause, after)
+	}
+	return c.letters.Page(ctx, closed, after)
 }

@@ -109,6 +109,13 @@ func (m *memory) Page(ctx context.Context, closed bool, after letters.Position) 
 	return page, err
 }
 
+func (m *memory) WithCause(ctx context.Context, cause string, after letters.Position) (page []letters.Letter, err error) {
+	err = m.step(ctx, func() {
+		page = briefs(m.first(letters.PageSize, after, func(l *keptLetter) bool { return l.open() && letters.Cause(l.LastError) == cause }))
+	})
+	return page, err
+}
+
 func (m *memory) Get(ctx context.Context, ids ...int64) (batch []letters.Letter, err error) {
 	err = m.step(ctx, func() { batch = briefs(m.among(ids...)) })
 	return batch, err

@@ -20,8 +20,9 @@ const (
 	// FlushEvery is how long a count stays in memory, and so the most that a crash loses.
 	FlushEvery = 10 * time.Second
 
-	// Fine is the width of a short span, and Coarse of a long one. Each event is counted in both.
-	Fine   = 2 * time.Minute
+	// Fine is the width of a short span.
+	Fine = 2 * time.Minute
+	// Coarse is the width of a long span. Each event is counted in one of each width.
 	Coarse = time.Hour
 
 	// Lull is the time without a failure that ends a run of them.

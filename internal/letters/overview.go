@@ -12,6 +12,9 @@ type Overview struct {
 	Keys int64
 	// Consumers has each with a key, a prune mark, an open letter, a worker or a count.
 	Consumers map[string]*Survey
+	// Unfiled says that too many letters' causes are [Unfiled] to work them out in one call. No
+	// Survey has any causes then.
+	Unfiled bool
 }
 
 // Of returns a consumer's part, which it adds if need be.

@@ -26,8 +26,8 @@ type Reports interface {
 	// Overview has each consumer's counts in the intervals, and so many of its largest causes. It
 	// takes time in proportion to the open letters.
 	Overview(ctx context.Context, in Intervals, causes int) (Overview, error)
-	// FileCauses stores the [CauseID] of some open letters that lack it, and returns how many. That
-	// changes no overview, but makes it quicker.
+	// FileCauses stores the [CauseID] of some open letters that lack it, and returns how many.
+	// See [Overview.Unfiled].
 	FileCauses(ctx context.Context) (int, error)
 	// Meter is this process's, which the store's Do feeds and overviews read once it has flushed.
 	Meter() *Meter
@@ -99,8 +99,11 @@ func (in Intervals) Grain() time.Duration {
 	return Coarse
 }
 
-// CauseID is what a SQL store keeps of a letter's [Cause], so that an index can count by it.
-func CauseID(lastError string) int64 {
-	sum := sha256.Sum256([]byte(Cause(lastError)))
+// Unfiled stands in for the [CauseID] of a letter whose error was stored without one, as before an upgrade.
+const Unfiled int64 = 0
+
+// CauseID is what a SQL store keeps of a letter's [Cause], so that an index can count and find by it.
+func CauseID(cause string) int64 {
+	sum := sha256.Sum256([]byte(cause))
 	return int64(binary.BigEndian.Uint64(sum[:]))
 }

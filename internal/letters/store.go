@@ -52,6 +52,9 @@ type Reader interface {
 
 	// Page returns the first open, or closed, letters that follow after.
 	Page(ctx context.Context, closed bool, after Position) ([]Letter, error)
+	// WithCause is Page for the open letters with a [Cause]. Those whose cause is [Unfiled] come too,
+	// and it takes no longer for any others.
+	WithCause(ctx context.Context, cause string, after Position) ([]Letter, error)
 	// Get returns those of up to a page of letters that exist.
 	Get(ctx context.Context, ids ...int64) ([]Letter, error)
 	// Load is Get with all metadata, and with the payloads if asked. See [Loaded].

@@ -177,6 +177,13 @@ func countsCauses(s *letterSuite) {
 	s.Equal(letters.CauseCount{Cause: "no account #", Letters: 4, Oldest: at(-1), Newest: at(3), Example: first}, got.Causes[0])
 	s.Equal([]any{letters.NoCause, int64(3)}, []any{got.Causes[1].Cause, got.Causes[1].Letters})
 
+	found, err := s.WithCause(s.ctx, "no account #", letters.Position{})
+	s.NoError(err)
+	s.Len(found, 4)
+	rest, err := s.WithCause(s.ctx, "no account #", found[0].Position())
+	s.NoError(err)
+	s.Equal(found[1:], rest)
+
 	filed, err := s.parts.Reports.FileCauses(s.ctx)
 	s.NoError(err)
 	s.Zero(filed, "each has had its cause since it was stored")

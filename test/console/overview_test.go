@@ -54,7 +54,7 @@ func TestOverview(t *testing.T) {
 		f.park("no rate for day 1", events("a", 2)...)
 		f.park("no rate for day 2", events("b", 1)...)
 		f.park("timeout", events("c", 1)...)
-		f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET cause = NULL WHERE letter IN (1, 4)") // as after an upgrade
+		f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET cause = 0 WHERE letter IN (1, 4)") // as after an upgrade
 		check := func(window string) {
 			require.Regexp(t, `billing no worker · since .* Events processed 5 .* Open letters 4 4 parked 0 retrying 0 waiting 0 marked `+
 				`no rate for day # 3 first .* timeout 1 .* totals no worker .* Events processed 6 .* receipts pushed .* Events processed 2 `, f.get("/?window="+window).text())
@@ -63,10 +63,19 @@ func TestOverview(t *testing.T) {
 			f.until("/", "Events processed "+n)
 		}
 		check("1h")
+		require.Contains(t, f.get("/letters?cause=no+rate+for+day+%23").text(), "1 to 3 of 3")
 		filed, err := letters.Of(f.store).Reports.FileCauses(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, []int{2, 0}, []int{filed, f.rowsOf("dead_letters", "cause IS NULL")})
+		require.Equal(t, []int{2, 0}, []int{filed, f.rowsOf("dead_letters", "cause = 0")})
 		check("24h")
+
+		rewrite := func(text, want string) { // as a program does that stores no cause
+			f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET last_error = $1 WHERE letter = 3", []byte(text))
+			require.Contains(t, f.get("/").text(), want+" first")
+		}
+		rewrite("timeout", "timeout 2")
+		require.Contains(t, f.get("/letters?cause=timeout").text(), "1 to 2 of 2")
+		rewrite("no rate for day 9", "day # 3")
 
 		past := f.db.Time(time.Unix(1, 0))
 		prune := func(tables ...string) {
@@ -85,6 +94,18 @@ func TestOverview(t *testing.T) {
 		f.until("/", "ago: boom")
 		prune("counts", "troubles")
 	})
+}
+
+func TestALargeUpgradedBacklogIsNotSortedAtEachVisit(t *testing.T) {
+	t.Parallel()
+	f := serve(t, testdb.New(t, testdb.Pgx), "")
+	f.park("boom", events("new", 1)...)
+	fillWithLetters(t, f.db, 6000)
+	f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET cause = 0 WHERE letter > 1")
+	text := f.get("/").text()
+	require.Contains(t, text, "Open letters 1,500 1,500 parked 0 retrying 0 waiting 0 marked Causes show here once")
+	require.NotContains(t, text, "boom", "some of the others may have that cause")
+	require.Contains(t, f.get("/causes?consumer=c1").text(), "1,500 letters with 26 causes")
 }
 
 func TestLeasedConsumersAreCounted(t *testing.T) {
@@ -197,7 +218,7 @@ func fillWithLetters(tb testing.TB, db *testdb.DB, n int) {
 				SELECT 1000 * a.i + b.i AS n FROM few a, few b WHERE a.i < %d) numbers`, n/1000)
 	db.Exec(tb, fmt.Sprintf(`INSERT INTO %s (consumer, digest, id, uuid, first_error, last_error, cause, sent_at, first_failed_at, parked_at,
 					scope, source, ordering_key, metadata, fingerprint, payload, key_confirmed, uuid_changed, sent_known, attempts, size)
-				SELECT %s, %[3]s, %[3]s, %[3]s, %[3]s, %[3]s, n %% 25, %[4]s, %[4]s, %[4]s, $1, $1, $1, $1, $1, $2, true, false, true, 5, 500`,
+				SELECT %s, %[3]s, %[3]s, %[3]s, %[3]s, %[3]s, 1 + n %% 25, %[4]s, %[4]s, %[4]s, $1, $1, $1, $1, $1, $2, true, false, true, 5, 500`,
 		db.Table("dead_letters"), text, bytes, at)+numbers, []byte{}, make([]byte, 500))
 	db.Exec(tb, fmt.Sprintf(`INSERT INTO %s (consumer, scope, id, processed_at, expires_at) SELECT %s, $1, %s, %[4]s, %[4]s`,
 		db.Table("processed_events"), text, bytes, at)+numbers, []byte{})

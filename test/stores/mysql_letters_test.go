@@ -276,8 +276,9 @@ func TestMySQLReadsFewOfManyLettersAndKeys(t *testing.T) {
 	within(300, "ClaimDue", of(store.ClaimDue(ctx, "billing", "worker", 10)))
 	within(300, "Tallies", of(reports.Tallies(ctx, "billing", 10)))
 
-	db.Exec(t, "UPDATE "+db.Table("dead_letters")+" SET cause = letter % 7")
+	db.Exec(t, "UPDATE "+db.Table("dead_letters")+" SET cause = IF(letter > 11900, 0, 1 + letter % 7)")
+	within(500, "WithCause", of(store.WithCause(ctx, "boom", late)))
 	// It counts the keys, and reads an entry of one index for each open letter.
 	within(4*many, "Overview", of(reports.Overview(ctx, letters.Intervals{}, 5)))
-	within(200, "FileCauses", of(reports.FileCauses(ctx)))
+	within(500, "FileCauses", of(reports.FileCauses(ctx)))
 }

@@ -2,7 +2,6 @@ package reports
 
 import (
 	"context"
-	"database/sql"
 	"maps"
 	"slices"
 	"time"
@@ -11,8 +10,13 @@ import (
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
-// isUnfiled matches the open letters whose cause has yet to be worked out, as after an upgrade.
-const isUnfiled = `{open} AND cause IS NULL`
+const (
+	// firstUnfiled ends a query for $1 of the open letters whose cause is [letters.Unfiled].
+	firstUnfiled = ` FROM {dead_letters} {by causes} WHERE {open} AND cause = 0 ORDER BY cause, consumer {limit $1}`
+
+	// maxUnfiled is how many of those an overview reads.
+	maxUnfiled = 5000
+)
 
 type causeName struct {
 	consumer string
@@ -27,10 +31,11 @@ func surveyLetters(x *engine.Exchange, o *letters.Overview, limit int) {
 			min(CASE WHEN ` + isParked + ` THEN parked_at END), min(CASE WHEN ` + isRetrying + ` THEN parked_at END)
 		FROM {dead_letters} {by causes} WHERE {open} GROUP BY cause, consumer`
 
-	unfiled := foldUnfiled(x)
+	unfiled, whole := foldUnfiled(x)
+	o.Unfiled = !whole
 	x.Query(func(row engine.Row) error {
 		var (
-			id                         sql.NullInt64
+			id                         int64
 			consumer                   string
 			c                          letters.CauseCount
 			marked, retrying, waiting  int64
@@ -41,7 +46,7 @@ func surveyLetters(x *engine.Exchange, o *letters.Overview, limit int) {
 		s := o.Of(consumer)
 		s.Parked, s.Marked, s.Retrying, s.Waiting = s.Parked+c.Letters-marked-retrying-waiting, s.Marked+marked, s.Retrying+retrying, s.Waiting+waiting
 		s.ParkedSince, s.RetryingSince = letters.Earlier(s.ParkedSince, parkedSince), letters.Earlier(s.RetryingSince, retryingSince)
-		if name := (causeName{consumer, id.Int64}); id.Valid {
+		if name := (causeName{consumer, id}); whole && id != letters.Unfiled {
 			s.AddCause(unfiled[name].With(c), limit)
 			delete(unfiled, name)
 		}
@@ -53,18 +58,22 @@ func surveyLetters(x *engine.Exchange, o *letters.Overview, limit int) {
 	spellCauses(x, o)
 }
 
-func foldUnfiled(x *engine.Exchange) map[causeName]letters.CauseCount {
-	found := map[causeName]letters.CauseCount{}
+// foldUnfiled returns all of them or none, since a cause with only some would open more letters than it counts.
+func foldUnfiled(x *engine.Exchange) (_ map[causeName]letters.CauseCount, whole bool) {
+	found, read := map[causeName]letters.CauseCount{}, 0
 	x.Query(func(row engine.Row) error {
 		var consumer, text string
 		c := letters.CauseCount{Letters: 1}
 		err := row.Scan(&consumer, (*engine.Text)(&text), &c.Example, (*engine.Time)(&c.Oldest))
-		name := causeName{consumer, letters.CauseID(text)}
+		name := causeName{consumer, letters.CauseID(letters.Cause(text))}
 		c.Newest = c.Oldest
-		found[name] = found[name].With(c)
+		found[name], read = found[name].With(c), read+1
 		return err
-	}, `SELECT consumer, last_error, letter, parked_at FROM {dead_letters} {by causes} WHERE `+isUnfiled)
-	return found
+	}, `SELECT consumer, last_error, letter, parked_at`+firstUnfiled, maxUnfiled+1)
+	if read > maxUnfiled {
+		return nil, false
+	}
+	return found, true
 }
 
 func spellCauses(x *engine.Exchange, o *letters.Overview) {
@@ -87,10 +96,9 @@ func spellCauses(x *engine.Exchange, o *letters.Overview) {
 	}, `SELECT letter, last_error FROM {dead_letters} WHERE letter {in $1}`, engine.IDs(slices.Collect(maps.Keys(examples))))
 }
 
-// FileCauses gives each letter a statement of its own. Whoever changes an error meanwhile
-// files its cause too, and then this leaves it alone.
+// FileCauses gives each letter a statement of its own, which passes over one whose error has changed meanwhile.
 func (s reports) FileCauses(ctx context.Context) (int, error) {
-	causes := map[int64]int64{}
+	texts := map[int64]string{}
 	err := s.Read(ctx, "looking for letters without a cause", func(x *engine.Exchange) {
 		x.Query(func(row engine.Row) error {
 			var (
@@ -98,16 +106,17 @@ func (s reports) FileCauses(ctx context.Context) (int, error) {
 				text string
 			)
 			err := row.Scan(&id, (*engine.Text)(&text))
-			causes[id] = letters.CauseID(text)
+			texts[id] = text
 			return err
-		}, `SELECT letter, last_error FROM {dead_letters} {by causes} WHERE `+isUnfiled+` ORDER BY cause, consumer {limit $1}`, letters.PageSize)
+		}, `SELECT letter, last_error`+firstUnfiled, letters.PageSize)
 	})
-	if err != nil || len(causes) == 0 {
+	if err != nil || len(texts) == 0 {
 		return 0, err
 	}
-	return len(causes), s.WriteThroughConflicts(ctx, "filing the causes of letters", func(x *engine.Exchange) {
-		for _, id := range slices.Sorted(maps.Keys(causes)) { // the order in which all lock letters
-			x.Exec(`UPDATE {dead_letters} {by PRIMARY} SET cause = coalesce(cause, $2) WHERE letter = $1`, id, causes[id])
+	return len(texts), s.WriteThroughConflicts(ctx, "filing the causes of letters", func(x *engine.Exchange) {
+		for _, id := range slices.Sorted(maps.Keys(texts)) { // the order in which all lock letters
+			x.Exec(`UPDATE {dead_letters} {by PRIMARY} SET cause = $2 WHERE letter = $1 AND last_error = $3`,
+				id, letters.CauseID(letters.Cause(texts[id])), []byte(texts[id]))
 		}
 	})
 }

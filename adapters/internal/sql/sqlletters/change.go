@@ -159,9 +159,10 @@ func (s store) End(ctx context.Context, id int64, e letters.Ending) error {
 				`{open} AND (claimed_by = $3 OR `+unheld+`)`, e.Outcome, e.Reason, e.Worker)
 		}
 		if ended && e.Outcome == letters.Failed {
-			s.Exec(`UPDATE {dead_letters} SET attempts = attempts + CASE WHEN $3 THEN 0 ELSE 1 END, last_error = $2, cause = $4,
+			s.Exec(`UPDATE {dead_letters} SET attempts = attempts + CASE WHEN $3 THEN 0 ELSE 1 END, last_error = $2,
 					first_error = CASE WHEN waits THEN $2 ELSE first_error END, first_failed_at = CASE WHEN waits THEN {now} ELSE first_failed_at END
-				WHERE letter = $1`, id, errorBytes(e.Detail), e.Retry.Firm, letters.CauseID(e.Detail))
+				WHERE letter = $1`, id, errorBytes(e.Detail), e.Retry.Firm)
+			s.fileCause(id, e.Detail)
 		}
 		if ended && !letters.Closes(e.Outcome) && e.Tried() {
 			s.Exec(`UPDATE {dead_letters} SET due_at = `+dueIn("$2")+`, firm = $3, waits = false, claims = 0 WHERE letter = $1`, id, micros(e.Retry), e.Retry.Firm)

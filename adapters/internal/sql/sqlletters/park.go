@@ -64,9 +64,11 @@ func (s *session) add(l *letters.Letter, waits bool) (id int64, isNew bool) {
 		s.Query(engine.Into(&id), `SELECT letter FROM {dead_letters} {by digest} WHERE digest = $1 AND {open}`, l.Digest)
 		if id != 0 {
 			if s.Exec(`UPDATE {dead_letters} {by PRIMARY} SET copies = copies + 1, attempts = CASE WHEN attempts > $2 THEN attempts ELSE $2 END,
-					last_error = CASE WHEN length({bytes $3}) > 0 THEN $3 ELSE last_error END,
-					cause = CASE WHEN length({bytes $3}) > 0 THEN $4 ELSE cause END
-				WHERE letter = $1 AND {open}`, id, l.Attempts, errorBytes(l.LastError), letters.CauseID(l.LastError)) > 0 {
+					last_error = CASE WHEN length({bytes $3}) > 0 THEN $3 ELSE last_error END
+				WHERE letter = $1 AND {open}`, id, l.Attempts, errorBytes(l.LastError)) > 0 {
+				if l.LastError != "" {
+					s.fileCause(id, l.LastError)
+				}
 				return id, false
 			}
 			continue
@@ -84,12 +86,17 @@ func (s *session) add(l *letters.Letter, waits bool) (id int64, isNew bool) {
 				notNull(l.Payload), l.Fingerprint, l.EditedPayload, l.EditedFingerprint, len(l.Payload)+len(l.EditedPayload),
 				l.Attempts, errorBytes(l.FirstError), errorBytes(l.LastError),
 				l.SentKnown, l.SentSlack.Microseconds(), s.timeOrNull(l.SentAt), s.timeOrNull(l.FirstFailedAt), s.timeOrNull(l.ParkedAt), arrival,
-				micros(l.Retry), l.Retry.Firm, waits, letters.CauseID(l.LastError)))
+				micros(l.Retry), l.Retry.Firm, waits, letters.CauseID(letters.Cause(l.LastError))))
 		if id != 0 {
 			return id, true
 		}
 	}
 	return 0, false
+}
+
+// fileCause follows a change of a letter's error, at which a trigger may have cleared its cause.
+func (s *session) fileCause(id int64, lastError string) {
+	s.Exec(`UPDATE {dead_letters} SET cause = $2 WHERE letter = $1`, id, letters.CauseID(letters.Cause(lastError)))
 }
 
 func (s *session) timeOrNull(t time.Time) any {

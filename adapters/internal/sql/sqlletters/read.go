@@ -3,6 +3,7 @@ package sqlletters
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -72,6 +73,23 @@ func (s store) Page(ctx context.Context, closed bool, after letters.Position) (p
 	err = s.read(ctx, "listing letters", func(s *session) {
 		s.Query(scan(&page), `SELECT `+brief+` FROM {dead_letters} {by in_order} WHERE `+which+s.following(),
 			s.Time(after.SentAt), after.ID, letters.PageSize)
+	})
+	return page, err
+}
+
+// WithCause asks for an order that only its index has, as the queries in order.go do. One statement
+// reads both kinds of letter, so that none is missed while its cause is being filed.
+func (s store) WithCause(ctx context.Context, cause string, after letters.Position) (page []letters.Letter, err error) {
+	err = s.read(ctx, "listing the letters of a cause", func(s *session) {
+		next := func(first int) string {
+			return fmt.Sprintf(`SELECT * FROM (SELECT letter, sent_at FROM {dead_letters} {by by_cause}
+				WHERE {open} AND cause <= $%d AND %s ORDER BY cause, sent_at, letter {limit $7}) nearest`, first, s.after(first, "cause", "sent_at", "letter"))
+		}
+		var ids []int64
+		sent := s.Time(after.SentAt)
+		s.Query(engine.AppendID(&ids), `SELECT letter FROM (`+next(1)+` UNION ALL `+next(4)+`) either ORDER BY sent_at, letter {limit $7}`,
+			letters.CauseID(cause), sent, after.ID, letters.Unfiled, sent, after.ID, letters.PageSize)
+		page = s.get(brief, ids)
 	})
 	return page, err
 }

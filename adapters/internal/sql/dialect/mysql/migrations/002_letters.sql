@@ -39,8 +39,8 @@ CREATE TABLE IF NOT EXISTS {dead_letters} (
     attempts           int NOT NULL,
     first_error        blob NOT NULL,
     last_error         blob NOT NULL,
-    -- A hash of what last_error folds to, or NULL until that has been worked out.
-    cause              bigint,
+    -- A hash of what last_error folds to, or 0 until that has been worked out.
+    cause              bigint NOT NULL DEFAULT 0,
 
     sent_at            bigint NOT NULL, -- unless sent_known, the event may be older
     sent_known         boolean NOT NULL,
@@ -89,6 +89,7 @@ CREATE TABLE IF NOT EXISTS {dead_letters} (
     INDEX due (state, consumer, sent_at, letter),
     INDEX timing (state, consumer, due_at, waits, parked_at),
     INDEX causes (closed, cause, consumer, state, due_at, waits, parked_at),
+    INDEX by_cause (closed, cause, sent_at, letter),
     INDEX owed (owed, consumer, ordering_key, sent_at, letter),
     INDEX expiry (expires_at)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;

@@ -13,9 +13,21 @@ DROP INDEX {dead_letters_group};
 CREATE INDEX dead_letters_line ON {dead_letters} (consumer, ordering_key, sent_at, letter)
     WHERE closed_at IS NULL AND length(ordering_key) > 0;
 
--- A hash of what last_error folds to, or NULL until that has been worked out.
-ALTER TABLE {dead_letters} ADD COLUMN cause bigint;
+-- A hash of what last_error folds to, or 0 until that has been worked out.
+ALTER TABLE {dead_letters} ADD COLUMN cause bigint NOT NULL DEFAULT 0;
 CREATE INDEX dead_letters_causes ON {dead_letters} (cause, consumer) INCLUDE (state, due_at, waits, parked_at, letter) WHERE closed_at IS NULL;
+CREATE INDEX dead_letters_by_cause ON {dead_letters} (cause, sent_at, letter) WHERE closed_at IS NULL;
+
+-- A cause never outlives its error, whoever changes that.
+CREATE FUNCTION {unfile_cause}() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.cause := 0;
+    RETURN NEW;
+END
+$$;
+
+CREATE TRIGGER unfile_cause BEFORE UPDATE OF last_error ON {dead_letters}
+FOR EACH ROW WHEN (NEW.last_error <> OLD.last_error) EXECUTE FUNCTION {unfile_cause}();
 
 -- Relays take the lanes of each topic in turn. Those of v1 leave the column empty.
 ALTER TABLE {outbox_lanes} ADD COLUMN topic text NOT NULL DEFAULT '';
