@@ -66,6 +66,23 @@ func TestCountsAreSavedWhenAPushedCallEnds(t *testing.T) {
 	})
 }
 
+func TestTheOverviewLearnsThatAWorkerCannotReceive(t *testing.T) {
+	inBubble(t, func(t *testing.T, store *testkit.Memory) {
+		line := &reading{Line: testkit.NewLine()}
+		testkit.StartWorker(t, store, consumer.Config{}, consumer.Handler{Subscriber: line})
+		for _, c := range []struct {
+			err  error
+			want letters.Hindrance
+		}{{errBug, letters.CannotReceive}, {nil, ""}} {
+			line.failFor(time.Minute, c.err)
+			time.Sleep(letters.FlushEvery)
+			o, err := letters.Of(store).Reports.Overview(t.Context(), letters.Intervals{}, 0)
+			require.NoError(t, err)
+			require.Equal(t, c.want, o.Of("billing").Hindrance)
+		}
+	})
+}
+
 func TestAWorkerFilesTheCausesOfOldLetters(t *testing.T) {
 	inBubble(t, func(t *testing.T, store *testkit.Memory) {
 		config, reports := withMeter(store)

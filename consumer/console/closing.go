@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/oncemill/oncemill/consumer/deadletter"
@@ -16,6 +17,7 @@ const closingWait = time.Second
 type closingPage struct {
 	Selection      query
 	Count, Guessed int
+	Waiting        int                 // are left out
 	Letters        []deadletter.Letter // the first of them
 
 	Action string
@@ -33,9 +35,14 @@ func (c *Handler) askToClose(kind string) func(*visit) error {
 		if err != nil {
 			return err
 		}
-		for l, err := range v.client.List(v.Context(), selection.WithoutWaiting()) {
+		closable := selection.WithoutWaiting().States
+		for l, err := range v.client.List(v.Context(), selection) {
 			if err != nil {
 				return err
+			}
+			if len(closable) > 0 && !slices.Contains(closable, l.State) {
+				page.Waiting++
+				continue
 			}
 			if page.Count++; page.Count <= pageSize {
 				page.Letters = append(page.Letters, l)

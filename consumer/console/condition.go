@@ -50,8 +50,8 @@ type facts struct {
 	Record letters.Consumer
 	Held   int
 
-	runs bool
-	now  time.Time
+	runs, moreHeld bool
+	now            time.Time
 }
 
 // Open counts its open letters.
@@ -137,7 +137,7 @@ func (f facts) backlog() (problems []problem) {
 	}
 	if f.Held > 0 {
 		held := plural(f.Held, "key")
-		if f.Held == maxHeld {
+		if f.moreHeld {
 			held += " or more"
 		}
 		problems = append(problems, problem{Severe: true, Text: held + " held for a person", Detail: "To list them, run: oncemill keys list --held"})

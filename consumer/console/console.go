@@ -111,6 +111,10 @@ func (c *Handler) page(handle func(*visit) error) http.HandlerFunc {
 		if err == nil {
 			err = c.watched(v, handle)
 		}
+		if err != nil && v.Pattern == saveRoute && v.Context().Err() == nil {
+			page, _, _ := v.submitted() // as much as could be read
+			err = c.notSaved(v, page, err)
+		}
 		if err != nil {
 			c.fail(v, err)
 		}

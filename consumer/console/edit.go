@@ -17,8 +17,12 @@ import (
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
-// maxTypedSize is the most that is put in a text area.
-const maxTypedSize = 1 << 20
+const (
+	saveRoute = "POST /letters/{id}/edit"
+
+	// maxTypedSize is the most that is put in a text area.
+	maxTypedSize = 1 << 20
+)
 
 var errPayloadTooLarge = refuse(http.StatusRequestEntityTooLarge, "The payload is over the limit of %d MiB.", letters.MaxEditSize>>20)
 
@@ -77,23 +81,21 @@ func (c *Handler) editor(v *visit) error {
 	return c.render(v, http.StatusOK, "edit", page)
 }
 
-// edit answers any failure with the form, holding what was sent. A browser forgets the file
-// that was chosen, so the form has that file's text or asks for it again: never the text
-// that the file was to replace.
 func (c *Handler) edit(v *visit) error {
-	page := editPage{Base: v.PostForm.Get("base"), Verbatim: v.PostForm.Has("verbatim")}
-	var err error
-	if page.ID, err = strconv.ParseInt(v.PathValue("id"), 10, 64); err != nil {
-		return deadletter.ErrNotFound
-	}
-	payload, err := v.submitted(&page)
+	page, payload, err := v.submitted()
 	if err == nil {
 		err = v.save(&page, payload)
 	}
-	if err == nil {
-		return v.redirect("/letters/" + decimal(page.ID))
+	if err != nil {
+		return c.notSaved(v, page, err)
 	}
+	return v.redirect("/letters/" + decimal(page.ID))
+}
 
+// notSaved answers any failure with the form, holding what was sent. A browser forgets the file
+// that was chosen, so the form has that file's text or asks for it again: never the text
+// that the file was to replace.
+func (c *Handler) notSaved(v *visit, page editPage, err error) error {
 	refused, ok := errors.AsType[refusalError](err)
 	switch {
 	case ok:
@@ -109,24 +111,30 @@ func (c *Handler) edit(v *visit) error {
 	return c.render(v, refused.status, "edit", page)
 }
 
-// submitted returns the new payload, and puts it on the page.
-func (v *visit) submitted(page *editPage) ([]byte, error) {
+// submitted returns the new payload, and the page that holds it. The base is in the address,
+// which is all that is left of a request that was too large.
+func (v *visit) submitted() (page editPage, payload []byte, err error) {
+	page = editPage{Base: v.Form.Get("base"), Verbatim: v.PostForm.Has("verbatim")}
+	if page.ID, err = strconv.ParseInt(v.PathValue("id"), 10, 64); err != nil {
+		return page, nil, deadletter.ErrNotFound
+	}
 	if page.Upload = v.MultipartForm != nil && len(v.MultipartForm.File["file"]) > 0; page.Upload {
 		file, err := v.MultipartForm.File["file"][0].Open()
 		if err != nil {
-			return nil, err
+			return page, nil, err
 		}
 		defer file.Close()
-		payload, err := io.ReadAll(file)
+		payload, err = io.ReadAll(file)
 		page.offer(payload)
-		return payload, err
+		return page, payload, err
 	}
 	end, typed := map[string]string{"lf": "\n", "crlf": "\r\n"}[v.PostForm.Get("ends")]
 	if !typed || !v.PostForm.Has("text") {
-		return nil, badInput("Choose a file that holds the new payload.")
+		page.Upload = true
+		return page, nil, badInput("Choose a file that holds the new payload.")
 	}
 	page.Typed, page.CRLF, page.Text = true, end == "\r\n", v.PostForm.Get("text")
-	return []byte(strings.NewReplacer("\r\n", end, "\n", end).Replace(page.Text)), nil
+	return page, []byte(strings.NewReplacer("\r\n", end, "\n", end).Replace(page.Text)), nil
 }
 
 func (v *visit) save(page *editPage, payload []byte) error {

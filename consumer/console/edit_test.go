@@ -15,18 +15,17 @@ import (
 
 const typed = `(?s)<textarea[^>]*>\n(.*)</textarea>`
 
-func (f *fixture) base() string { return f.get("/letters/1/edit").all(`name="base" value="(\w+)"`)[0] }
+func (f *fixture) base() string { return f.get("/letters/1/edit").all(`base=(\w+)`)[0] }
 
 func (f *fixture) upload(payload []byte) reply {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
-	require.NoError(f.t, form.WriteField("base", f.base()))
 	file, err := form.CreateFormFile("file", "payload")
 	require.NoError(f.t, err)
 	_, err = file.Write(payload)
 	require.NoError(f.t, err)
 	require.NoError(f.t, form.Close())
-	return f.send(http.MethodPost, "/letters/1/edit", &body, func(r *http.Request) { r.Header.Set("Content-Type", form.FormDataContentType()) })
+	return f.send(http.MethodPost, "/letters/1/edit?base="+f.base(), &body, func(r *http.Request) { r.Header.Set("Content-Type", form.FormDataContentType()) })
 }
 
 func TestWhatABrowserWouldAlterIsEditedAsAFile(t *testing.T) {
@@ -63,7 +62,11 @@ func TestADoubtfulEditIsRefusedAndItsTextKept(t *testing.T) {
 			require.Contains(t, r.text(), c.want)
 			require.Equal(t, []string{c.text}, r.all(typed))
 		}
-		require.Contains(t, f.upload(make([]byte, 16<<20+1)).text(), "over the limit of 16 MiB")
+		for _, size := range []int{16<<20 + 1, 17 << 20} { // the second is not read to its end
+			r := f.upload(make([]byte, size))
+			require.Regexp(t, "over the limit of 16 MiB.* Choose it again", r.text())
+			require.Equal(t, []string{f.base()}, r.all(`base=(\w+)`))
+		}
 		require.Equal(t, []string{"edit by another"}, f.actions(1))
 
 		f.upload([]byte("\ufeff[4]"))
@@ -75,7 +78,7 @@ func TestADoubtfulEditIsRefusedAndItsTextKept(t *testing.T) {
 
 // saveAgain sends the form of a page as a browser would, with some fields changed.
 func (f *fixture) saveAgain(page reply, pairs ...string) reply {
-	form := url.Values{"base": page.all(`name="base" value="(\w*)"`), "ends": page.all(`name="ends" value="(\w+)"`), "text": page.all(typed)}
+	form := url.Values{"base": page.all(`base=(\w*)`), "ends": page.all(`name="ends" value="(\w+)"`), "text": page.all(typed)}
 	for pair := range slices.Chunk(pairs, 2) {
 		form.Set(pair[0], pair[1])
 	}

@@ -27,7 +27,7 @@ var errFormTooLarge = refuse(http.StatusRequestEntityTooLarge, "The form is over
 // parse reads the query and the body, or fails. A condition that was dropped
 // for being malformed would widen a selection.
 func (v *visit) parse(maxShown int) error {
-	limit, uploads := int64(maxFormSize), v.Pattern == "POST /letters/{id}/edit"
+	limit, uploads := int64(maxFormSize), v.Pattern == saveRoute
 	if uploads {
 		limit += letters.MaxEditSize
 	} else if v.Pattern == "POST /discard" || v.Pattern == "POST /done" || v.Pattern == "POST /replays/{id}" {

@@ -19,18 +19,17 @@ const day = 24 * time.Hour
 // functions are for the templates. None returns markup, so html/template escapes
 // all that a page shows.
 var functions = template.FuncMap{
-	"text":      letters.VisibleLines,
-	"line":      oneLine,
-	"number":    number[int],
-	"total":     number[int64],
-	"plural":    plural,
-	"roughly":   roughly,
-	"stamp":     stamp,
-	"age":       func(t time.Time) string { return span(time.Since(t)) },
-	"span":      span,
-	"state":     stateOf,
-	"verdict":   verdictOf,
-	"keyUnread": keyUnread,
+	"text":    letters.VisibleLines,
+	"line":    oneLine,
+	"number":  number[int],
+	"total":   number[int64],
+	"plural":  plural,
+	"roughly": roughly,
+	"stamp":   stamp,
+	"age":     func(t time.Time) string { return span(time.Since(t)) },
+	"span":    span,
+	"state":   stateOf,
+	"verdict": verdictOf,
 }
 
 // oneLine is text for a cell of a table.
@@ -119,7 +118,7 @@ func verdictOf(p deadletter.Preview) badge {
 	if p.HeldBackBy != 0 {
 		return newBadge(string(deadletter.OutcomeHeldBack), "")
 	}
-	if keyUnread(p.Letter) {
+	if p.Letter.KeyUnread() {
 		return newBadge(string(p.Verdict), "edited")
 	}
 	verdict := newBadge(string(p.Verdict), p.Reason)
@@ -128,12 +127,6 @@ func verdictOf(p deadletter.Preview) badge {
 		verdict.Advice = "Its event has been applied, but the messages that it returned may never have been published, so it is sent again."
 	}
 	return verdict
-}
-
-// keyUnread reports whether a letter without a key may have been given one by an edit.
-// Only its consumer's own rule can tell.
-func keyUnread(l deadletter.Letter) bool {
-	return l.Key.ID == "" && l.Edited && l.State != deadletter.StateClosed && l.Outcome != deadletter.OutcomeUnverifiable
 }
 
 // tally counts letters by verdict or outcome, the commonest first.

@@ -70,7 +70,7 @@ func (c *Handler) letter(v *visit) error {
 		return err
 	}
 	if l.Key.ID != "" {
-		runs, err := letters.Routed(c.store, c.config.Keys).Runs(v.Context(), l.Key)
+		runs, err := c.router.Runs(v.Context(), l.Key)
 		if err != nil && !errors.Is(err, letters.ErrNoLookup) { // which the verdict tells of
 			return err
 		}

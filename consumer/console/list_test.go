@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/consumer/console"
+	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
 )
 
@@ -41,6 +42,21 @@ func TestEveryCauseOpensTheLettersThatItCounts(t *testing.T) {
 		}
 		discard := f.links(f.get(causes[0]), `id="discard-all" href="([^"]*)"`)[0]
 		require.Contains(t, f.form(discard).confirm().text(), "Discarded 2 letters")
+	})
+}
+
+func TestClosingAllSaysThatItLeavesWaitingLettersOut(t *testing.T) {
+	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
+		f.parkWith(func(l *letters.Letter) { l.OrderingKey = "a" }, "boom", events("head", 1)...)
+		behind := letters.New(event("behind", "behind"), dedup.Key{Consumer: "billing", ID: "behind"}, true)
+		behind.OrderingKey = "a"
+		_, err := letters.Of(f.store).Letters.Append(t.Context(), &behind)
+		require.NoError(t, err)
+		for _, page := range []string{"/discard", "/done"} {
+			require.Regexp(t, ` 1 letter\b.* leaves out 1 waiting letter`, f.get(page+"?all=1").text())
+			require.Contains(t, f.get(page+"?cause="+url.QueryEscape(letters.NoCause)).text(), "Nothing to close This leaves out 1 waiting letter")
+			require.NotContains(t, f.get(page+"?state=waiting").text(), "leaves out")
+		}
 	})
 }
 

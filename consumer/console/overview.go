@@ -85,6 +85,7 @@ func (c *Handler) overview(v *visit) error {
 	var (
 		found letters.Overview
 		held  map[string]int
+		more  bool
 	)
 	group, ctx := errgroup.WithContext(v.Context())
 	group.Go(func() (err error) {
@@ -93,7 +94,7 @@ func (c *Handler) overview(v *visit) error {
 	})
 	group.Go(func() (err error) {
 		if page.Outbox, err = c.reports.Backlog(ctx); err == nil {
-			held, err = countHeld(ctx, letters.Of(c.store))
+			held, more, err = countHeld(ctx, letters.Of(c.store))
 		}
 		return err
 	})
@@ -109,7 +110,7 @@ func (c *Handler) overview(v *visit) error {
 	}
 	for name, survey := range found.Consumers {
 		recorded, _ := roll.Consumer(name)
-		f := facts{Name: name, Survey: survey, Record: recorded, Held: held[name], runs: survey.Workers > 0 || roll.Runs(recorded), now: roll.Now}
+		f := facts{Name: name, Survey: survey, Record: recorded, Held: held[name], moreHeld: more, runs: survey.Workers > 0 || roll.Runs(recorded), now: roll.Now}
 		page.Consumers = append(page.Consumers, consumerCard{f, f.judge(), newHistory(intervals, survey.Bars()), query{"consumer": {name}}})
 	}
 	page.Keys, page.Unfiled = found.Keys, found.Unfiled
@@ -137,26 +138,27 @@ func (p *overviewPage) sumUp() {
 	}
 }
 
-// countHeld counts the keys in this database that a lease or a step holds.
-func countHeld(ctx context.Context, store letters.Backend) (map[string]int, error) {
-	held := map[string]int{}
+// countHeld counts the keys in this database that a lease or a step holds. If it stops short,
+// any consumer may have more.
+func countHeld(ctx context.Context, store letters.Backend) (held map[string]int, more bool, err error) {
+	held = map[string]int{}
 	steps, err := store.Steps.HeldSteps(ctx, "")
 	for _, step := range steps {
 		held[step.Key.Consumer]++
 	}
 	leases, ok := store.Leases.(dedup.HoldLister)
 	if err != nil || !ok {
-		return held, err
+		return held, false, err
 	}
 	total := 0
 	for lease, err := range leases.Held(ctx, "") {
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		held[lease.Key.Consumer]++
 		if total++; total == maxHeld {
-			break
+			return held, true, nil
 		}
 	}
-	return held, nil
+	return held, false, nil
 }

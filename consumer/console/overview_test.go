@@ -78,6 +78,25 @@ func TestTheOverviewFollowsAnOutageToItsEnd(t *testing.T) {
 	})
 }
 
+func TestAHandlerThatIgnoresItsTimeoutShowsAsStuck(t *testing.T) {
+	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
+		orders := testkit.NewLine()
+		testkit.StartWorker(t, f.store, consumer.Config{}, consumer.Handler{Subscriber: orders, Timeout: time.Second, Handle: func(*message.Message) error {
+			time.Sleep(time.Minute)
+			return nil
+		}})
+		orders.Send(t, event("slow", "slow"), consumer.Delivery{})
+		time.Sleep(30 * time.Second)
+		top, card := f.overview()
+		require.Contains(t, top, "Something needs a person billing A handler in one of its workers has ignored its timeout")
+		require.Contains(t, card, "billing stuck · 1 worker")
+
+		time.Sleep(time.Minute)
+		_, card = f.overview()
+		require.Contains(t, card, "billing running · 1 worker")
+	})
+}
+
 func TestAConsumerWithoutWorkersStaysOnThePage(t *testing.T) {
 	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
 		top, _ := f.overview()
@@ -135,6 +154,9 @@ func TestTheMiddlewareAloneIsCountedAndNotVouchedFor(t *testing.T) {
 		require.Regexp(t, `^Something needs watching billing Some attempts are failing.* cannot be seen from here`, top)
 		require.Regexp(t, `^billing middleware only .* Events processed 39 .* Failed attempts 1 `, card)
 		require.NotContains(t, card, "Pause")
+		time.Sleep(time.Hour)
+		top, _ = f.overview()
+		require.Contains(t, top, "No problem is visible from here")
 		require.Equal(t, http.StatusNotFound, f.post("/pause?consumer=billing", url.Values{"reason": {"why not"}}).status)
 	})
 }

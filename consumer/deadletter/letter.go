@@ -64,6 +64,12 @@ const (
 	StateClosed   State = "closed"         // kept for 30 days, as a record
 )
 
+// KeyUnread reports whether a letter without a key may have been given one by an edit. Only its
+// consumer's own rule can tell, which a worker applies at the next replay.
+func (l Letter) KeyUnread() bool {
+	return l.Key.ID == "" && l.Edited && l.State != StateClosed && l.Outcome != OutcomeUnverifiable
+}
+
 // Outcome is what became of a letter.
 type Outcome string
 

@@ -76,6 +76,10 @@ func TestOverview(t *testing.T) {
 		rewrite("timeout", "timeout 2")
 		require.Contains(t, f.get("/letters?cause=timeout").text(), "1 to 2 of 2")
 		rewrite("no rate for day 9", "day # 3")
+		rewrite("", "day # 2")
+		_, err = letters.Of(f.store).Reports.FileCauses(t.Context())
+		require.NoError(t, err)
+		require.Zero(t, f.rowsOf("dead_letters", "cause = 0"))
 
 		past := f.db.Time(time.Unix(1, 0))
 		prune := func(tables ...string) {

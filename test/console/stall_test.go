@@ -48,7 +48,13 @@ func TestEveryPageOfAStalledDatabaseIsA503(t *testing.T) {
 				assert.NotContains(t, string(body), "outcome is unknown", path)
 			})
 		}
+		response, err := http.PostForm(f.url+"/letters/1/edit", url.Values{"text": {"an hour of work"}, "ends": {"lf"}})
 		pages.Wait()
+		require.NoError(t, err)
+		defer response.Body.Close()
+		body, _ := io.ReadAll(response.Body)
+		require.Equal(t, http.StatusServiceUnavailable, response.StatusCode)
+		require.Contains(t, string(body), "an hour of work</textarea>")
 	})
 }
 
@@ -57,7 +63,7 @@ func TestAChangeWhoseCommitGetsNoAnswerSaysSo(t *testing.T) {
 	proxied, proxy := testdb.New(t, testdb.Pgx).Proxied(t)
 	f := serve(t, proxied, "")
 	f.park("boom", event("e", "old"))
-	form := url.Values{"text": {"new"}, "ends": {"lf"}, "base": f.get("/letters/1/edit").all(`name="base" value="([^"]*)"`)}
+	form := url.Values{"text": {"new"}, "ends": {"lf"}, "base": f.get("/letters/1/edit").all(`base=(\w+)`)}
 
 	proxy.CutNextCommit(testkit.AfterCommit)
 	response, err := http.PostForm(f.url+"/letters/1/edit", form)
