@@ -6,7 +6,7 @@ func (c *Handler) letterRoutes() routes {
 		"GET /letters/{id}":         c.letter,
 		"GET /letters/{id}/payload": c.download,
 		"GET /letters/{id}/edit":    c.editor,
-		saveRoute:                   c.edit,
+		"POST /letters/{id}/edit":   c.edit,
 		"GET /discard":              c.askToClose(kindDiscard),
 		"GET /done":                 c.askToClose(kindDone),
 		"POST /done":                c.done,

@@ -30,7 +30,7 @@ func (c *Client) toClose(ctx context.Context, selection Selection) (ids []int64,
 
 // Discard closes the selected letters without running them, and returns how many. It stores
 // no key, so a resend is applied: see [Client.Done]. It passes over any that a worker has in
-// hand at this moment, and see [Selection.WithoutWaiting].
+// hand at this moment, and over waiting letters unless they are selected by ID or by state.
 func (c *Client) Discard(ctx context.Context, selection Selection, reason string) (int, error) {
 	selection.Closed = false
 	ids, err := c.toClose(ctx, selection)
@@ -64,10 +64,10 @@ type DoneConfig struct {
 
 // Done closes the selected letters as [OutcomeDoneByHand] without running them, and stores
 // their keys, so that no resend is applied. It returns how many had each outcome, with an
-// error too. See [Selection.WithoutWaiting].
+// error too. It passes over waiting letters, as [Client.Discard] does.
 //
-// [OutcomeAlreadyProcessed] means that the event had been applied, or sent to be. That is also
-// said of a letter that is selected by its ID and has closed so. A letter whose key cannot be
+// [OutcomeAlreadyProcessed] means that the event had been applied or republished, also where a
+// letter that is selected by its ID had closed that way earlier. A letter whose key cannot be
 // stored stays open, as [OutcomeUnverifiable].
 func (c *Client) Done(ctx context.Context, selection Selection, config DoneConfig) (map[Outcome]int, error) {
 	r := &replay{Client: c, config: ReplayConfig{OnResult: config.OnResult}, outcomes: map[Outcome]int{}}

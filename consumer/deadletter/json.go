@@ -133,7 +133,7 @@ func (r record) marshal() ([]byte, error) {
 	return escaped, nil
 }
 
-// MarshalJSON returns one flat object, whose fields docs/command.md lists. Text
+// MarshalJSON returns one flat object, whose fields `oncemill help json` lists. Text
 // that is not UTF-8 becomes {"base64": "..."}.
 func (l Letter) MarshalJSON() ([]byte, error) { return newRecord(l).marshal() }
 

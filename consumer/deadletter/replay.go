@@ -68,8 +68,8 @@ type ReplayConfig struct {
 	OnNoWorker func(consumer string)
 	OnResult   func(Result)
 
-	// OnPushed takes the place of OnNoWorker for a consumer that is pushed to. lastRun
-	// may be 30 seconds early, and limit is how long the replay will wait.
+	// OnPushed takes the place of OnNoWorker for a consumer that is pushed to. lastRun is when
+	// it was last called, or up to 30 seconds before that. limit is how long the replay will wait.
 	OnPushed func(consumer string, lastRun time.Time, limit time.Duration)
 }
 

@@ -85,8 +85,8 @@ type Preview struct {
 	// so does one with [ReasonNoLookup], and a conflict of a consumer that has
 	// [dedup.Config.Compare]. A waiting letter never does: it follows by itself.
 	Sends bool
-	// Referred is true if it is sent only to be judged anew. It runs if the worker finds it
-	// safe, and otherwise ends as its verdict says.
+	// Referred is true if it is sent only so that the worker can give it a verdict of its own.
+	// It runs if the worker finds it safe, and otherwise ends as its verdict says.
 	Referred bool
 
 	// HeldBackBy, unless 0, is an earlier letter of its ordering key that this replay would

@@ -253,6 +253,9 @@ func verdictOf(p deadletter.Preview) string {
 	if p.HeldBackBy != 0 {
 		return qualified(deadletter.OutcomeHeldBack, "behind letter "+number(p.HeldBackBy))
 	}
+	if p.Letter.KeyUnread() {
+		return qualified(p.Verdict, "a replay looks for a key in the edited payload")
+	}
 	if p.FollowUps {
 		return qualified(p.Verdict, "follow-ups go out again")
 	}
