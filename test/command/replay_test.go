@@ -184,6 +184,9 @@ func TestConflictsAndUnverifiableLettersStayOpenUnlessAllowed(t *testing.T) {
 	require.Contains(t, w.run("dlq replay --all --yes"), "Letter 1: conflict\nLetter 2: unverifiable (no-key)\n")
 	require.Equal(t, []string{"first"}, w.db.Ledger(t))
 
+	w.command("dlq edit 2 -").fed(keyless("nameless")).exits(0)
+	require.Contains(t, w.run("dlq show 2"), "a replay looks for a key in the edited payload")
+
 	w.run("dlq replay --all --yes --force")
 	require.Equal(t, []string{"first", "nameless"}, w.db.Ledger(t))
 	w.run("dlq replay --all --yes --new-key")

@@ -69,18 +69,6 @@ func TestOverview(t *testing.T) {
 		require.Equal(t, []int{2, 0}, []int{filed, f.rowsOf("dead_letters", "cause = 0")})
 		check("24h")
 
-		rewrite := func(text, want string) { // as a program does that stores no cause
-			f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET last_error = $1 WHERE letter = 3", []byte(text))
-			require.Contains(t, f.get("/").text(), want+" first")
-		}
-		rewrite("timeout", "timeout 2")
-		require.Contains(t, f.get("/letters?cause=timeout").text(), "1 to 2 of 2")
-		rewrite("no rate for day 9", "day # 3")
-		rewrite("", "day # 2")
-		_, err = letters.Of(f.store).Reports.FileCauses(t.Context())
-		require.NoError(t, err)
-		require.Zero(t, f.rowsOf("dead_letters", "cause = 0"))
-
 		past := f.db.Time(time.Unix(1, 0))
 		prune := func(tables ...string) {
 			for _, table := range tables {
@@ -97,6 +85,21 @@ func TestOverview(t *testing.T) {
 		f.deliver(failing("boom"), events("bad", 1)...)
 		f.until("/", "ago: boom")
 		prune("counts", "troubles")
+
+		if f.db.IsMySQL() {
+			return // every release for it stores causes
+		}
+		rewrite := func(text, want string) { // as a program does that stores no cause
+			f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET last_error = $1 WHERE letter = 3", []byte(text))
+			require.Contains(t, f.get("/").text(), want+" first")
+		}
+		rewrite("timeout", "timeout 2")
+		require.Contains(t, f.get("/letters?cause=timeout").text(), "1 to 2 of 2")
+		rewrite("no rate for day 9", "day # 3")
+		rewrite("", "day # 2")
+		_, err = letters.Of(f.store).Reports.FileCauses(t.Context())
+		require.NoError(t, err)
+		require.Zero(t, f.rowsOf("dead_letters", "cause = 0"))
 	})
 }
 
@@ -105,11 +108,11 @@ func TestALargeUpgradedBacklogIsNotSortedAtEachVisit(t *testing.T) {
 	f := serve(t, testdb.New(t, testdb.Pgx), "")
 	f.park("boom", events("new", 1)...)
 	fillWithLetters(t, f.db, 6000)
-	f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET cause = 0 WHERE letter > 1")
+	f.db.Exec(t, "UPDATE "+f.db.Table("dead_letters")+" SET cause = 0, last_error = 'boom' WHERE letter > 1")
 	text := f.get("/").text()
 	require.Contains(t, text, "Open letters 1,500 1,500 parked 0 retrying 0 waiting 0 marked Causes show here once")
 	require.NotContains(t, text, "boom", "some of the others may have that cause")
-	require.Contains(t, f.get("/causes?consumer=c1").text(), "1,500 letters with 26 causes")
+	require.Contains(t, f.get("/causes?consumer=c1").text(), "1,500 letters with 1 cause")
 }
 
 func TestLeasedConsumersAreCounted(t *testing.T) {
