@@ -253,15 +253,20 @@ func (s pass) park(m *live, failures letters.Failures, cause error, retry letter
 		letter.ID, err = s.letters.Park(s.ctx, &letter, m.countedAs())
 		return err
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return s.unrecorded(m, errors.Join(cause, err))
+	}
+	outcome := telemetry.Parked
+	if retry.After > 0 {
+		outcome = telemetry.Retrying
+	}
+	s.instruments.Count(s.ctx, s.Name, outcome)
+	switch {
 	case letter.Merged: // that letter keeps its state, whatever retry says
 		s.config.Logger.WarnContext(s.ctx, "oncemill: a message is a copy of an open letter, and was merged into it",
 			"letter", letter.ID, "key", m.key, "error", cause)
 	case retry.After > 0:
 		s.scheduled.ring()
-		s.instruments.Count(s.ctx, s.Name, telemetry.Retrying)
 		level := slog.LevelWarn
 		if errors.Is(cause, errSetAside) {
 			level = slog.LevelDebug // the pause or the breaker has been reported once
@@ -269,7 +274,6 @@ func (s pass) park(m *live, failures letters.Failures, cause error, retry letter
 		s.config.Logger.Log(s.ctx, level, "oncemill: stored a message as a letter, which will be tried again",
 			"letter", letter.ID, "key", m.key, "attempts", failures.Attempts, "delay", retry.After, "error", cause)
 	default:
-		s.instruments.Count(s.ctx, s.Name, telemetry.Parked)
 		s.config.Logger.ErrorContext(s.ctx, "oncemill: parked a message as a dead letter",
 			"letter", letter.ID, "key", m.key, "attempts", failures.Attempts, "error", cause)
 	}
