@@ -18,6 +18,9 @@ import (
 	"github.com/oncemill/oncemill/test/internal/testdb"
 )
 
+// marking is the pruner's last statement, and not the EXPLAIN of one by which a new store checks its rights.
+const marking = "^INSERT INTO .*prune_marks"
+
 // lockRows returns a transaction that has locked the rows of a query.
 func lockRows(t *testing.T, db *testdb.DB, query string) *sql.Tx {
 	t.Helper()
@@ -50,7 +53,7 @@ func TestThePrunerAndClaimsPassEachOtherOnMySQL(t *testing.T) {
 			n, _ := store.Prune(t.Context())
 			removed <- n
 		}()
-		awaitStatement(t, db, "INSERT INTO .*prune_marks")
+		awaitStatement(t, db, marking)
 		for _, id := range []string{"a", "e", "g"} {
 			keep(t, store, "billing", id, time.Microsecond)
 		}
@@ -77,7 +80,7 @@ func TestAFrozenPrunerLosesItsLocksOnMySQL(t *testing.T) {
 		_, err := frozen.Prune(t.Context())
 		thawed <- err
 	}()
-	awaitStatement(t, db, "INSERT INTO .*prune_marks")
+	awaitStatement(t, db, marking)
 	_, resume := proxy.Stall()
 	require.NoError(t, marks.Rollback())
 
