@@ -43,7 +43,6 @@ type attempt struct {
 	dismiss  func()
 	running  int   // statements, watched or not
 	prepared bool  // the handler has prepared a statement, which lasts as long as the session
-	queried  bool  // it has had rows that were not watched, and may not have closed them
 	returned bool  // the handler is shut out
 	used     bool  // a statement has run
 	unsure   bool  // the transaction may have ended
@@ -51,7 +50,13 @@ type attempt struct {
 	failure  error // the first error since a statement last succeeded
 	doomed   error // a failure that no savepoint undoes
 	trouble  engine.Trouble
+
+	// results closes each of the rows that the handler has had unwatched, up to maxResults.
+	results []func()
 }
+
+// maxResults is the number of queries at which an attempt stops holding on to their rows, and passes nothing on.
+const maxResults = 64
 
 func (a *attempt) Send(ctx context.Context, s engine.Statement) error {
 	return a.own(ctx, session.Plain, s)
@@ -134,6 +139,15 @@ func (a *attempt) expose() (inTime bool) {
 	return inTime
 }
 
+// lend notes rows that the handler may not close.
+func (a *attempt) lend(closeRows func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.watched && len(a.results) < maxResults {
+		a.results = append(a.results, closeRows)
+	}
+}
+
 // changes counts the rows that the transaction has written. The caller's context
 // must not interrupt that, which would cost the connection.
 func (a *attempt) changes(ctx context.Context) (rows int64, err error) {
@@ -160,15 +174,20 @@ func (a *attempt) finish(ctx context.Context) error {
 		err = fmt.Errorf("%w: %w", engine.ErrSwallowed, a.failure)
 	}
 	_, judged := a.session.Database.(session.Judge)
-	a.passes = a.passes && !a.unsure && !a.prepared && a.running == 0
+	a.passes = a.passes && !a.unsure && !a.prepared && a.running == 0 && len(a.results) < maxResults
 	// Tx.Commit would close any rows first. Without it, one more answer shows that none are left to read.
-	sure := judged && !a.unsure && !a.unread && (!a.passes || !a.queried)
+	sure := judged && !a.unsure && !a.unread && (!a.passes || len(a.results) == 0)
 	a.shutOut()
 	a.mu.Unlock()
 
 	if verifier, ok := a.session.Database.(session.Verifier); ok && err == nil && !sure {
 		if err = verifier.Verify(ctx, a.session); err != nil {
 			a.note(session.Plain, err)
+		}
+	}
+	if a.passes && err == nil {
+		for _, closeRows := range a.results { // or lib/pq would hang up on the next call once their context ended
+			closeRows()
 		}
 	}
 	return err

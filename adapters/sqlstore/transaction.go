@@ -71,13 +71,20 @@ func (t *Transaction) ExecContext(ctx context.Context, query string, args ...any
 
 // QueryContext is like [sql.Tx.QueryContext].
 func (t *Transaction) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return through(ctx, t, query, func(tx *sql.Tx) (*sql.Rows, error) { return tx.QueryContext(ctx, query, args...) })
+	return through(ctx, t, query, func(tx *sql.Tx) (*sql.Rows, error) {
+		rows, err := tx.QueryContext(ctx, query, args...)
+		if err == nil {
+			t.attempt.lend(func() { _ = rows.Close() })
+		}
+		return rows, err
+	})
 }
 
 // QueryRowContext is like [sql.Tx.QueryRowContext].
 func (t *Transaction) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	row, err := through(ctx, t, query, func(tx *sql.Tx) (*sql.Row, error) {
 		row := tx.QueryRowContext(ctx, query, args...)
+		t.attempt.lend(func() { _ = row.Scan() }) // its only way to close
 		return row, row.Err()
 	})
 	if row == nil {
@@ -101,7 +108,6 @@ func through[T any](ctx context.Context, t *Transaction, query string, call func
 	case t.closed.Load():
 		return result, sql.ErrTxDone
 	case !a.watched:
-		a.change(func() { a.queried = true })
 		defer a.change(func() { a.unread = true })
 		return guarded(ctx, a, engine.Statement{SQL: query}, func(context.Context) (T, error) { return call(a.raw()) })
 	}

@@ -242,6 +242,46 @@ func TestSQLHandlerCannotReachTheNextOnItsSession(t *testing.T) {
 	})
 }
 
+// A statement without a result leaves nothing to read, so no answer shows that its rows are open.
+func TestSQLRowsLeftOpenDoNotOutliveTheirCommit(t *testing.T) {
+	eachBusy(t, func(t *testing.T, b busy) {
+		if b.db.IsMySQL() { // where such a handler fails
+			return
+		}
+		const query = "DELETE FROM ledger WHERE false"
+		var (
+			rows *sql.Rows
+			row  *sql.Row
+		)
+		ran := b.run(
+			func(ctx context.Context) (err error) {
+				rows, err = sqlstore.Tx(ctx).QueryContext(ctx, query) //nolint:rowserrcheck,sqlclosecheck // as this handler does not
+				return err
+			},
+			func(ctx context.Context) error {
+				_, err := rows.Columns()
+				assert.ErrorContains(t, err, "closed")
+				row = sqlstore.Tx(ctx).QueryRowContext(ctx, query)
+				return row.Err()
+			},
+			func(context.Context) error {
+				assert.True(t, field(reflect.ValueOf(row), "rows", "closed").Bool())
+				return nil
+			},
+		)
+		assert.Equal(t, []int{0, 1, 2}, b.requireKept(ran))
+	})
+}
+
+func TestMySQLSessionThatEndsWithEachCommitFailsNoCall(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, testdb.MySQL)
+	b := openBusy(t, db, "mysql", db.With(t, "completion_type", "2").Connect(t))
+	for _, tu := range b.run(plain(3)...) {
+		require.NoError(t, tu.err)
+	}
+}
+
 func TestSQLCommitThatIsRefusedPassesNothingOn(t *testing.T) {
 	eachBusy(t, func(t *testing.T, b busy) {
 		if b.db.IsMySQL() { // which defers nothing

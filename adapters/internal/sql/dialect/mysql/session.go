@@ -26,8 +26,9 @@ func (Dialect) Open(db *sql.DB, o engine.Options) session.Database {
 	if _, path := session.ConnectorOf(db); path == "github.com/go-sql-driver/mysql" {
 		d.spares = session.NewSpares(db, "COMMIT", false)
 	}
+	lasting := setting{"@@completion_type", "0"} // or a commit may hang up on the call that gets its session
 	for _, level := range []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable} {
-		d.transactions[level] = newSettings(level, o.IdleTimeout, manual)
+		d.transactions[level] = newSettings(level, o.IdleTimeout, manual, lasting)
 		d.groups[level] = newSettings(level, ownIdling, append([]setting{manual}, groupSettings...)...)
 	}
 	return d
