@@ -345,7 +345,9 @@ func TestAnOutageBringsNoMessageItsNeighboursMark(t *testing.T) {
 		backend.Batches = cutOff{backend.Batches, "7"}
 		c.store.Handle = letters.Hold(backend)
 		c.on("7", func(_ context.Context, msg *message.Message) error {
-			msg.Metadata.Set(middleware.ReasonForPoisonedKey, "bad")
+			for _, mark := range []string{middleware.ReasonForPoisonedKey, middleware.PoisonedTopicKey, middleware.PoisonedHandlerKey, middleware.PoisonedSubscriberKey} {
+				msg.Metadata.Set(mark, "bad")
+			}
 			return nil
 		})
 		c.start(consumer.Config{}, consumer.Handler{})
