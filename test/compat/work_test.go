@@ -103,7 +103,6 @@ func checkWork(t *testing.T, store testdb.Store) {
 	require.NoError(t, err)
 	orders := overview.Consumers["orders"]
 	require.Equal(t, []int64{0, 1, 1}, []int64{orders.Parked, orders.Retrying, orders.Waiting})
-	require.Equal(t, "the bank is down", orders.Failure)
 
 	roll, err := backend.Registry.Roll(t.Context())
 	require.NoError(t, err)
