@@ -33,7 +33,7 @@ func openTab(t *testing.T) tab {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.WindowSize(1280, 900),
 	)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 3*testworker.Patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 10*testworker.Patience) // for every page of every case
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)
