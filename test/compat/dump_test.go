@@ -2,6 +2,7 @@ package compat
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -56,8 +57,12 @@ func dump(t *testing.T, db *testdb.DB) string {
 			script = append(script, fmt.Sprintf("SELECT setval('%s.%s', %d);", db.Schema, sequence[0], sequence[1]))
 		}
 	}
-	return strings.ReplaceAll(strings.Join(script, "\n"), db.Schema, snapshotSchema)
+	text := temporaryFile.ReplaceAllString(strings.Join(script, "\n"), `"database":"app.db"`)
+	return strings.ReplaceAll(text, db.Schema, snapshotSchema)
 }
+
+// temporaryFile is how a consumer's record names a test's SQLite file.
+var temporaryFile = regexp.MustCompile(`"database":"[^"]*\.db"`)
 
 func inserts(t *testing.T, db *testdb.DB, table string) (statements []string) {
 	t.Helper()
