@@ -148,12 +148,8 @@ func (f fixture) get(path string) reply {
 	return r
 }
 
-// until reloads a page until it says something, and returns all that it says.
-func (f fixture) until(path, want string) (text string) {
+// until reloads the overview until it says something.
+func (f fixture) until(want string) {
 	f.t.Helper()
-	testworker.Until(f.t, "the page says "+want, func() bool {
-		text = f.get(path).text()
-		return strings.Contains(text, want)
-	})
-	return text
+	testworker.Until(f.t, "the page says "+want, func() bool { return strings.Contains(f.get("/").text(), want) })
 }

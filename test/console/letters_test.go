@@ -21,7 +21,7 @@ import (
 )
 
 func (f fixture) lettersIn(state string) int {
-	return int(f.db.Int(f.t, "SELECT count(*) FROM "+f.db.Table("dead_letters")+" WHERE state = $1", state))
+	return f.db.Int(f.t, "SELECT count(*) FROM "+f.db.Table("dead_letters")+" WHERE state = $1", state)
 }
 
 func aCauseClosesOnlyItsLetters(f fixture, b tab) {
@@ -57,7 +57,7 @@ func aCauseClosesOnlyItsLetters(f fixture, b tab) {
 	b.follow("#confirm")
 	b.await("1 done-by-hand")
 	require.Equal(t, 1, f.lettersIn("done-by-hand"))
-	require.EqualValues(t, 1, f.db.Int(t, "SELECT count(*) FROM "+f.db.Table("processed_events")))
+	require.Equal(t, 1, f.db.Int(t, "SELECT count(*) FROM "+f.db.Table("processed_events")))
 	require.Empty(t, f.db.Ledger(t))
 }
 

@@ -60,7 +60,7 @@ func TestOverview(t *testing.T) {
 				`no rate for day # 3 first .* timeout 1 .* totals no worker .* Events processed 6 .* receipts pushed .* Events processed 2 `, f.get("/?window="+window).text())
 		}
 		for _, n := range []string{"5", "2", "6"} {
-			f.until("/", "Events processed "+n)
+			f.until("Events processed " + n)
 		}
 		check("1h")
 		require.Contains(t, f.get("/letters?cause=no+rate+for+day+%23").text(), "1 to 3 of 3")
@@ -83,7 +83,7 @@ func TestOverview(t *testing.T) {
 		prune("processed_events")
 		check("7d")
 		f.deliver(failing("boom"), events("bad", 1)...)
-		f.until("/", "ago: boom")
+		f.until("ago: boom")
 		prune("counts", "troubles")
 
 		if f.db.IsMySQL() {
@@ -164,8 +164,8 @@ func overviewLeadsWithWhatIsWrong(f fixture, b tab) {
 	_, err := f.store.Do(t.Context(), dedup.Request{Key: dedup.Key{Consumer: "api", ID: "a"}}, func(context.Context) (dedup.Result, error) { return dedup.Result{}, nil })
 	require.NoError(t, errors.Join(err, letters.Of(f.store).Reports.Meter().Flush(t.Context())))
 	f.strandInOutbox(5 * time.Hour)
-	f.until("/", "Events processed 4")
-	f.until("/", "Failed attempts 5")
+	f.until("Events processed 4")
+	f.until("Failed attempts 5")
 
 	b.open(f.url)
 	open, keys := f.rowsOf("dead_letters", "closed_at IS NULL"), f.rowsOf("processed_events", "consumer = 'billing'")

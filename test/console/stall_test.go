@@ -38,7 +38,7 @@ func TestEveryPageOfAStalledDatabaseIsA503(t *testing.T) {
 		} {
 			pages.Go(func() {
 				response, err := http.Get(f.url + path)
-				if !assert.NoError(t, err) {
+				if !assert.NoError(t, err) { //nolint:testifylint // this is not the test's goroutine
 					return
 				}
 				defer response.Body.Close()

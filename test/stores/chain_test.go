@@ -31,6 +31,7 @@ type chaining struct {
 }
 
 func newChaining(t *testing.T, db *testdb.DB, configure func(*pgxpool.Config)) *chaining {
+	t.Helper()
 	c := &chaining{t: t}
 	config, err := pgxpool.ParseConfig(db.URL)
 	require.NoError(t, err)
@@ -103,6 +104,7 @@ func writes(id string) handler {
 // whenChained repeats a test until it has met a chain, which a busy machine may be too slow for.
 // What it asserts must hold either way.
 func whenChained(t *testing.T, test func(*testdb.DB, *chaining, *testkit.Proxy)) {
+	t.Helper()
 	t.Parallel()
 	for began := time.Now(); time.Since(began) < patience; {
 		db := testdb.New(t, testdb.Pgx)

@@ -260,7 +260,7 @@ func TestSQLRowsLeftOpenDoNotOutliveTheirCommit(t *testing.T) {
 			},
 			func(ctx context.Context) error {
 				_, err := rows.Columns()
-				assert.ErrorContains(t, err, "closed")
+				assert.ErrorContains(t, err, "closed") //nolint:testifylint // this is not the test's goroutine
 				row = sqlstore.Tx(ctx).QueryRowContext(ctx, query)
 				return row.Err()
 			},
