@@ -46,6 +46,8 @@ func TestJSONOutput(t *testing.T) {
 		"keys settle payout --consumer payouts --step pay --not-done --yes", "dlq done --consumer payouts --yes",
 		"consumers list", "consumers resume orders", "consumers pause orders --reason test", "consumers retire orders --yes",
 	)
+	// A letter has this only if the Worker happened to look at it before it stopped.
+	delete(fields, "dlq list --consumer orders: .outcome String")
 	onlyGrows(t, "json.txt", slices.Sorted(maps.Keys(fields)))
 }
 
