@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/oncemill/oncemill/consumer"
@@ -201,10 +202,26 @@ type frame struct {
 	Page        any
 }
 
-// render parses the page each time, which gives all of its templates the visit's root.
-func (c *Handler) render(v *visit, status int, name string, page any) error {
-	layout, err := template.New("layout.html").Funcs(functions).Funcs(template.FuncMap{"root": v.root}).
+// layouts holds each page that has been shown, by its root and name.
+var layouts sync.Map
+
+// layoutOf parses a page for one root, which all of its templates need.
+func layoutOf(name, root string) (*template.Template, error) {
+	key := root + "/" + name
+	kept, _ := layouts.Load(key)
+	if layout, ok := kept.(*template.Template); ok {
+		return layout, nil
+	}
+	layout, err := template.New("layout.html").Funcs(functions).Funcs(template.FuncMap{"root": func() string { return root }}).
 		ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html")
+	if err == nil && name != "message" { // which answers a path of any depth
+		layouts.Store(key, layout)
+	}
+	return layout, err
+}
+
+func (c *Handler) render(v *visit, status int, name string, page any) error {
+	layout, err := layoutOf(name, v.root())
 	if err != nil {
 		return err
 	}
