@@ -74,7 +74,7 @@ var meanings = map[string]struct{ tone, advice string }{
 	"edited":            {"info", "Its payload has been edited. A replay has a worker look for a key in it, and run it if that is safe."},
 	"key-guessed":       {"warn", "Its key is a guess, so it was not stored. If that is the key that its consumer would give it, close it again and trust the key."},
 	"marked":            {"info", "A replay has asked a worker to run it."},
-	"will-run":          {"good", "Its key has not been processed, so it is safe to run."},
+	"will-run":          {"good", "Its key is not stored, and cannot have been pruned, so a replay runs it."},
 	"replayed":          {"good", "A worker applied it."},
 	"republished":       {"good", "A broker accepted it."},
 	"already-processed": {"info", "Its event has been applied. A replay closes it without running it."},

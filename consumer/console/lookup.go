@@ -38,7 +38,7 @@ const (
 	foundLeased     finding = "done under a lease"
 	foundUnfinished finding = "unfinished"
 	foundUnknown    finding = "unknown"
-	foundNothing    finding = "not processed"
+	foundNothing    finding = "not stored"
 )
 
 // answer is the story of one key.
@@ -145,7 +145,8 @@ func (c *Handler) search(ctx context.Context, page *lookupPage, roll letters.Rol
 	return len(with) > 0, nil
 }
 
-// newAnswer finds nothing only where no doubt is left.
+// newAnswer finds nothing only where the search was complete. Even that is not "no": a key that
+// was forgotten, deleted, or lost in a restore or a failover leaves the store as if it had never been.
 func newAnswer(story letters.Story, t letters.Trace, asked dedup.Key) answer {
 	hasLetter := func(states ...string) bool {
 		return slices.ContainsFunc(t.Letters, func(l letters.Letter) bool { return slices.Contains(states, l.State) })

@@ -24,7 +24,7 @@ func (f *fixture) process(scope, id string) {
 	require.NoError(f.t, f.store.Handle(dedup.Key{Consumer: "billing", Scope: scope, ID: id}, event(id, id), f.apply))
 }
 
-func TestLookupSaysNoOnlyAfterSearchingEveryScope(t *testing.T) {
+func TestLookupFindsNothingOnlyAfterSearchingEveryScope(t *testing.T) {
 	inMemory(t, console.Config{}, func(t *testing.T, f *fixture) {
 		for i := range letters.ScopeLimit {
 			f.process(fmt.Sprintf("t%03d", i), fmt.Sprint("paid-", i))
@@ -32,16 +32,19 @@ func TestLookupSaysNoOnlyAfterSearchingEveryScope(t *testing.T) {
 		says := func(query, want string) { t.Helper(); require.Contains(t, f.get("/lookup?"+query).text(), want, query) }
 		says("key=paid-199", "billing scope: t199 processed Yes")
 		says("key=+paid-7+&scope=t007+", "without the spaces around it. billing scope: t007 processed")
-		says("key=paid-7&scope=t008", "not processed No: the key is not stored in this scope")
+		says("key=paid-7&scope=t008", "not stored The key is not stored in this scope")
 		says("key=paid-7&scope=t008", "Other scopes have this key: t007")
-		says("key=unpaid", "not processed No: the key is not stored in any scope")
+		says("key=unpaid", "not stored The key is not stored in any scope")
 		says("key=paid-7&consumer=Billing", "Billing unknown This database has no key of a consumer of that name")
+
+		f.process("", "plain")
+		says("key=plain&scope=t008", "Other scopes have this key: no scope")
 
 		f.process("x", "next")
 		f.process("y", "last")
 		says("key=last", "billing unknown It was not found, but not every scope could be searched")
 		says("key=last&scope=y", "processed Yes")
-		says("key=unpaid&scope=y", "not processed")
+		says("key=unpaid&scope=y", "not stored")
 
 		refused := f.send(http.MethodGet, "/lookup?scope=acme&key="+strings.Repeat("k", 2000), nil, nil)
 		require.Equal(t, http.StatusBadRequest, refused.status)
@@ -59,7 +62,7 @@ func TestLookupShowsEveryLetterAndOutlastsTheKey(t *testing.T) {
 		f.park("second", event("e", "2"))
 		f.parkWith(func(l *letters.Letter) { l.DueAt = time.Now().Add(time.Hour) }, "third", event("e", "3"))
 		f.parkWith(func(l *letters.Letter) { l.Key.Consumer = "audit" }, "fourth", event("e", "4"))
-		require.Regexp(t, `audit unknown .* #4 parked .* billing not processed .* #3 \w+ .* third #2 parked .* second #1 discarded .* first`, f.get("/lookup?key=e").text())
+		require.Regexp(t, `audit unknown .* #4 parked .* billing not stored .* #3 \w+ .* third #2 parked .* second #1 discarded .* first`, f.get("/lookup?key=e").text())
 
 		_, err = f.Done(t.Context(), deadletter.Selection{IDs: []int64{2}}, deadletter.DoneConfig{Reason: "refunded"})
 		require.NoError(t, err)
@@ -70,7 +73,7 @@ func TestLookupShowsEveryLetterAndOutlastsTheKey(t *testing.T) {
 		_, err = f.store.Prune(t.Context())
 		require.NoError(t, err)
 		require.Contains(t, f.get("/lookup?key=e").text(), "audit processed, by its letter")
-		require.Regexp(t, "billing unknown If it was processed by .* may have been pruned", f.get("/lookup?key=another").text())
+		require.Regexp(t, "billing unknown If it was processed by .* may have been pruned .* or its key was removed", f.get("/lookup?key=another").text())
 	})
 }
 

@@ -15,7 +15,7 @@ type Verdict string
 
 // The verdicts.
 const (
-	// VerdictWillRun means that the letter's key has not been processed.
+	// VerdictWillRun means that the letter's key is not stored, and cannot have been pruned.
 	VerdictWillRun Verdict = letters.WillRun
 
 	// VerdictAlreadyProcessed means that it has, with this payload.

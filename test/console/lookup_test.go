@@ -33,6 +33,13 @@ func (f fixture) process(store dedup.Store, key dedup.Key, during func()) (yes s
 	return "processed Yes, at " + record.ProcessedAt.UTC().Format(time.DateTime)
 }
 
+func forget(t *testing.T, store testdb.Store, key dedup.Key) {
+	t.Helper()
+	was, err := store.Forget(t.Context(), key)
+	require.NoError(t, err)
+	require.True(t, was)
+}
+
 func TestLookup(t *testing.T) {
 	testdb.Each(t, testdb.AndMySQL(testdb.Ungrouped), func(t *testing.T, db *testdb.DB) {
 		f, leases := serve(t, db, ""), db.OpenLeased(t)
@@ -47,13 +54,24 @@ func TestLookup(t *testing.T) {
 		billed := f.process(f.store, dedup.Key{Consumer: "billing", Scope: "acme", ID: "paid"}, nil)
 		mailed := f.process(leases, dedup.Key{Consumer: "mail", Scope: "\xff", ID: "paid"}, func() { says("key=paid", "mail scope: .xff running") })
 		f.process(f.store, dedup.Key{Consumer: "audit", ID: "other"}, nil)
-		says("key=paid", "billing scope: acme "+billed, "mail scope: .xff "+mailed, "audit not processed")
+		says("key=paid", "billing scope: acme "+billed, "mail scope: .xff "+mailed, "audit not stored")
 
 		// One name has keys of both kinds, and no record of which are its own.
 		f.process(leases, dedup.Key{Consumer: "billing", Scope: "acme", ID: "paid"}, nil)
 		f.process(leases, dedup.Key{Consumer: "billing", ID: "leased"}, nil)
 		says("key=paid", "billing scope: acme "+billed+".* finished under a lease")
 		says("key=leased", "billing done under a lease")
+
+		// Nothing tells a key that was removed from one that never was, so the page must allow for both.
+		gone := dedup.Key{Consumer: "audit", ID: "gone"}
+		for _, remove := range []func(){
+			func() { forget(t, f.store, gone) },
+			func() { db.Exec(t, "DELETE FROM "+db.Table("processed_events")+" WHERE id = $1", []byte(gone.ID)) },
+		} {
+			says("key=gone&consumer=audit", "audit "+f.process(f.store, gone, nil))
+			remove()
+			says("key=gone&consumer=audit", "audit not stored The key .* Either the event is yet to be processed.* or its key was removed")
+		}
 
 		const odd = "stuck\xff\n"
 		f.park("first", event(odd, "1"))
@@ -66,7 +84,7 @@ func TestLookup(t *testing.T) {
 		require.NoError(t, err)
 		_, err = store.Append(t.Context(), &waiting)
 		require.NoError(t, err)
-		story := `billing not processed .* #3 waiting .* #2 retrying .* due .* #1 discarded`
+		story := `billing not stored .* #3 waiting .* #2 retrying .* due .* #1 discarded`
 		says(f.get("/letters/1").all(`href="[./]*/lookup\?([^"]*)"`)[0], story)
 		says("key=stuck%FF%0A", story)
 
@@ -139,7 +157,7 @@ func lookUpInEachStore(f fixture, b tab) {
 			b.says(name + " running")
 		})
 		lookUp("sent", "")
-		b.says(name+" "+sent, "billing not processed")
+		b.says(name+" "+sent, "billing not stored")
 	}
 	lookUp("never", "acme")
 	b.says("cache scope: acme unknown If it was processed by")
