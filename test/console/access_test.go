@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -20,34 +22,48 @@ import (
 	"github.com/oncemill/oncemill/test/internal/program"
 )
 
-// command runs `oncemill console` on the database until the test ends, and returns the link that it prints.
-func (f fixture) command() string {
-	t := f.t
-	cmd := exec.Command(program.Oncemill(t), "console", "--store", f.db.URL, "--schema", f.db.Schema, "--listen", "127.0.0.1:0", "--actor", "ada",
-		"--store-timeout", testkit.Patience.String(), "--json")
+// oncemill prepares a command on the database.
+func (f fixture) oncemill(args ...string) *exec.Cmd {
+	cmd := exec.Command(program.Oncemill(f.t), append(args, "--store", f.db.URL, "--schema", f.db.Schema, "--json")...)
 	cmd.Env = []string{
-		"HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0",
-		"AWS_ENDPOINT_URL=" + testkit.MotoURL(t), "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
+		"HOME=" + f.t.TempDir(), "GORACE=atexit_sleep_ms=0",
+		"AWS_ENDPOINT_URL=" + testkit.MotoURL(f.t), "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
 	}
-	var log strings.Builder
-	cmd.Stderr = &log
+	return cmd
+}
+
+// command runs `oncemill console` until the test ends. It returns the link that it prints, and
+// a function that returns its standard error so far.
+func (f fixture) command(flags ...string) (link string, log func() string) {
+	t := f.t
+	cmd := f.oncemill(append([]string{"console", "--listen", "127.0.0.1:0", "--store-timeout", testkit.Patience.String()}, flags...)...)
+	stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	require.NoError(t, err)
+	defer stderr.Close()
+	log = func() string {
+		text, err := os.ReadFile(stderr.Name())
+		require.NoError(t, err)
+		return string(text)
+	}
+	cmd.Stderr = stderr
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Signal(os.Interrupt) // it may have ended
-		require.NoError(t, cmd.Wait(), &log)
-		require.NotContains(t, log.String(), "token")
+		require.NoError(t, cmd.Wait(), log())
+		require.NotContains(t, log(), "token")
 	})
 	var printed struct{ URL string }
-	require.NoError(t, json.NewDecoder(stdout).Decode(&printed))
-	return printed.URL
+	require.NoError(t, json.NewDecoder(stdout).Decode(&printed), log())
+	return printed.URL, log
 }
 
 func tokenBehindTLS(f fixture, b tab) {
 	t := f.t
 	f.park("boom", events("e", 2)...)
-	link, err := url.Parse(f.command())
+	printed, _ := f.command("--actor", "ada")
+	link, err := url.Parse(printed)
 	require.NoError(t, err)
 	token := link.Query().Get("token")
 	require.NotEmpty(t, token)
@@ -93,4 +109,35 @@ func tokenBehindTLS(f fixture, b tab) {
 	defer mu.Unlock()
 	require.NotContains(t, strings.Join(leaked, " "), token)
 	require.NotContains(t, strings.Join(leaked, " "), jar.Cookies[0].Value)
+}
+
+func passwordsAndGuesses(f fixture, b tab) {
+	t := f.t
+	f.park("boom", event("e", "a secret"))
+	const twelve, former = "пароль-ночью", "left-last-spring"
+	users := filepath.Join(t.TempDir(), "users")
+	require.NoError(t, os.WriteFile(users, []byte("ada:"+strings.TrimSuffix(twelve, "ю")), 0o600))
+	// With --actor, a command that took the password would still end.
+	refusal, err := f.oncemill("console", "--credentials-file", users, "--actor", "ada").CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(refusal), "shorter than 12 characters", "though it has 21 bytes")
+
+	require.NoError(t, os.WriteFile(users, []byte("#bob:"+former+"\nada:"+twelve), 0o600))
+	home, log := f.command("--credentials-file", users)
+	discard := home + "discard?id=1"
+	for _, user := range []string{"#bob", "bob"} {
+		require.Equal(t, http.StatusUnauthorized, b.signIn(discard, user, former, 1), user)
+	}
+
+	// A slow machine earns some tries back as it goes.
+	testkit.Until(t, "guesses are slowed", func() bool { return b.signIn(discard, "ada", "a-wrong-password", 20) == http.StatusTooManyRequests })
+	require.Contains(t, evaluate[string](b, "document.body.innerText"), "Too many wrong passwords")
+	require.Empty(t, f.history(1))
+
+	require.Equal(t, http.StatusOK, b.signIn(regexp.MustCompile(`http\S+pass=\w+`).FindString(log()), "ada", twelve, 1))
+	b.open(discard)
+	b.follow("#confirm")
+	b.await("Discarded 1 letter")
+	require.Equal(t, []string{"discarded by ada"}, f.history(1))
+	require.NotRegexp(t, twelve+"|"+former+"|a-wrong-password", log())
 }

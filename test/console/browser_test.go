@@ -25,6 +25,7 @@ func TestInBrowser(t *testing.T) {
 	}{
 		{"letters are found, previewed and replayed under a prefix", "/ops/oncemill", findPreviewAndReplay},
 		{"the command asks for its token behind a TLS proxy", "", tokenBehindTLS},
+		{"the command asks for a password, and slows guesses", "", passwordsAndGuesses},
 		{"the look-up tells a story from each store", "", lookUpInEachStore},
 		{"a stalled database is a 503", "", stallInBrowser},
 		{"the overview leads with what is wrong", "/ops/oncemill", overviewLeadsWithWhatIsWrong},
@@ -32,6 +33,7 @@ func TestInBrowser(t *testing.T) {
 		{"an edit keeps line ends", "", editKeepsLineEnds},
 		{"a cause closes only its letters", "", aCauseClosesOnlyItsLetters},
 		{"a key is edited in after a refused upload", "", aKeyIsEditedInAfterARefusedUpload},
+		{"a letter is discarded under a replay and an edit", "", aLetterIsDiscardedUnderAReplayAndAnEdit},
 		{"a replay keeps the focus and outlives its console", "", aReplayKeepsTheFocusAndOutlivesItsConsole},
 		{"pages fit in light and dark", "/ops/oncemill", pagesFitInLightAndDark},
 	} {
@@ -52,7 +54,7 @@ func findPreviewAndReplay(f fixture, b tab) {
 	b.says("no exchange rate 5", "account is closed 1")
 	b.follow(`nav a[href$="/letters"]`)
 	b.load(chromedp.SendKeys(chromedp.CSS(`[name=error]`), "Exchange"+kb.Enter))
-	require.Equal(t, 5, evaluate[int](b, `document.querySelectorAll("tbody tr").length`))
+	require.Equal(t, 5, b.count("tbody tr"))
 
 	b.follow("#preview-all")
 	b.says("4 will-run", "1 already-processed", "sends 4, closes 1 and leaves 0 open")
@@ -100,10 +102,10 @@ func markupShowsAsText(f fixture, b tab) {
 	}
 	require.Equal(t, markup, evaluate[string](b, `document.querySelector(".payload").textContent`))
 	b.follow(`a[href*="/lookup?"]`)
-	require.Equal(t, markup, evaluate[string](b, `document.querySelector("[name=key]").value`))
+	require.Equal(t, markup, b.field("key"))
 	inert()
 	b.open(f.url + "/letters/1/edit")
-	require.Equal(t, markup, evaluate[string](b, `document.querySelector("textarea").value`))
+	require.Equal(t, markup, b.field("text"))
 	inert()
 
 	b.open(f.url + "/discard?id=1")
@@ -120,9 +122,7 @@ func editKeepsLineEnds(f fixture, b tab) {
 		payload := end + "\ufeffé\t&amp; +" + end + end
 		f.park("boom", event(fmt.Sprint(i), payload))
 		b.open(fmt.Sprintf("%s/letters/%d/edit", f.url, i+1))
-		b.do(chromedp.Focus(chromedp.CSS("textarea")))
-		evaluate[bool](b, `document.querySelector("textarea").setSelectionRange(99, 99), true`)
-		b.do(chromedp.KeyEvent("a" + kb.Enter + "b"))
+		b.do(b.typeAtEnd("text", "a"+kb.Enter+"b"))
 		b.follow("#confirm")
 		require.Equal(t, payload+"a"+end+"b", string(f.letter(int64(i+1)).EditedPayload))
 	}

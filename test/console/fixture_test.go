@@ -118,6 +118,16 @@ func (f fixture) letter(id int64) deadletter.Letter {
 	return l
 }
 
+// history returns who has done what to a letter.
+func (f fixture) history(id int64) (actions []string) {
+	entries, err := f.History(f.t.Context(), id)
+	require.NoError(f.t, err)
+	for _, entry := range entries {
+		actions = append(actions, fmt.Sprint(entry.Action, " by ", entry.Actor))
+	}
+	return actions
+}
+
 // reply is a page.
 type reply struct{ body string }
 

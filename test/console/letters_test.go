@@ -16,6 +16,7 @@ import (
 
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/consumer/console"
+	"github.com/oncemill/oncemill/consumer/deadletter"
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/test/internal/testworker"
 )
@@ -28,7 +29,9 @@ func aCauseClosesOnlyItsLetters(f fixture, b tab) {
 	t := f.t
 	long := strings.Repeat("calling the bank: ", 12)
 	for i, status := range []int{503, 503, 503, 401, 401} {
-		f.park(fmt.Sprintf("%sorder %d: status %d", long, i, status), events(fmt.Sprint(i), 1)...)
+		msg := event(fmt.Sprint(i), "")
+		msg.Metadata.Set("tenant", "acme")
+		f.park(fmt.Sprintf("%sorder %d: status %d", long, i, status), msg)
 	}
 	b.do(chromedp.EmulateViewport(400, 860))
 	b.open(f.url + "/causes")
@@ -37,8 +40,15 @@ func aCauseClosesOnlyItsLetters(f fixture, b tab) {
 	b.do(chromedp.EmulateViewport(1280, 860))
 
 	b.follow(".cause")
-	b.load(chromedp.SendKeys(chromedp.CSS("[name=consumer]"), " "+kb.Enter))
+	b.do(b.typeAtEnd("consumer", " "))
+	b.loadWith(http.StatusBadRequest, b.typeAtEnd("metadata", "tenant"+kb.Enter))
+	b.says("Write the metadata as name=value", "status 503")
+	require.Equal(t, []string{"billing", "tenant"}, []string{b.field("consumer"), b.field("metadata")})
+	require.Zero(t, b.count("tbody tr, #discard-all"))
+	b.do(b.typeAtEnd("consumer", " "))
+	b.load(b.typeAtEnd("metadata", "=acme "+kb.Enter))
 	b.says("1 to 3 of 3")
+	require.Equal(t, f.rowsOf("dead_letters", "CAST(last_error AS TEXT) LIKE '%503'"), b.count("tbody tr"))
 	b.follow("#tick")
 	b.follow("#discard-ticked")
 	b.says("Discard 3 letters?")
@@ -80,16 +90,42 @@ func aKeyIsEditedInAfterARefusedUpload(f fixture, b tab) {
 	b.says("ends too early, at line 2, column 11")
 	require.False(t, f.letter(1).Edited)
 
-	b.do(chromedp.Focus(chromedp.CSS("textarea")))
-	evaluate[bool](b, `document.querySelector("textarea").setSelectionRange(99, 99), true`)
-	b.do(chromedp.KeyEvent("}"))
+	b.do(b.typeAtEnd("text", "}"))
 	b.follow("#confirm")
 	require.Equal(t, "{\r\n\"order\": 7}", string(f.letter(1).EditedPayload))
-	b.says("look for a key in it")
+	b.says("look for a key in it", "Key Not read from the edited payload yet")
 	b.follow("#preview")
 	b.follow("#confirm")
 	b.await("1 replayed")
 	require.Equal(t, "7", f.letter(1).Key.ID)
+}
+
+func aLetterIsDiscardedUnderAReplayAndAnEdit(f fixture, b tab) {
+	t := f.t
+	f.park("boom", events("e", 3)...)
+	discard := func(id int64) {
+		n, err := f.Discard(t.Context(), deadletter.Selection{IDs: []int64{id}}, "a test order")
+		require.NoError(t, err)
+		require.Equal(t, 1, n)
+	}
+
+	b.open(f.url + "/letters/3/edit")
+	b.do(b.typeAtEnd("text", " mended"))
+	discard(3)
+	b.loadWith(http.StatusConflict, chromedp.Click(chromedp.CSS("#confirm")))
+	b.says("Letter 3 is closed")
+	require.Equal(t, "e-3 mended", b.field("text"))
+	require.Equal(t, []string{"discarded by another"}, f.history(3))
+
+	b.open(f.url + "/preview?all=1")
+	b.follow("#confirm")
+	b.await("No worker is running")
+	discard(2)
+	f.worker(consumer.Handler{})
+	b.await("Replay finished")
+	b.says("2 of 2 letters with an outcome", "1 replayed", "1 discarded", "#2 billing e-2 boom discarded")
+	require.Equal(t, []string{"e-1"}, f.db.Ledger(t))
+	require.Equal(t, []int{1, 2}, []int{f.lettersIn("replayed"), f.lettersIn("discarded")})
 }
 
 func aReplayKeepsTheFocusAndOutlivesItsConsole(f fixture, b tab) {
@@ -124,7 +160,7 @@ func aReplayKeepsTheFocusAndOutlivesItsConsole(f fixture, b tab) {
 	b.do(chromedp.MouseEvent(chromedp.MousePressed, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(1)), chromedp.Focus(chromedp.CSS("tbody a")))
 	serving.Store(nil)
 	b.await("this page is out of date")
-	rows := evaluate[int](b, `document.querySelectorAll("tbody tr").length`)
+	rows := b.count("tbody tr")
 	start()
 	b.await(fmt.Sprintf("#%d billing", rows+1))
 	require.NotContains(t, evaluate[string](b, mainText), "out of date")
@@ -133,5 +169,6 @@ func aReplayKeepsTheFocusAndOutlivesItsConsole(f fixture, b tab) {
 	b.load(chromedp.MouseEvent(chromedp.MouseReleased, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(1)))
 	b.await("Replay stopped")
 	b.says("Stopped by operator", fmt.Sprintf(" %d replayed ", len(f.db.Ledger(t))))
+	require.Zero(t, b.count("[role=alert], .bad"), "a plain stop is no error")
 	require.Equal(t, 200-len(f.db.Ledger(t)), f.lettersIn("parked"))
 }

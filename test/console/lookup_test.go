@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -124,6 +125,11 @@ func tracingReadsFewRows(t *testing.T, db *testdb.DB) {
 func lookUpInEachStore(f fixture, b tab) {
 	t := f.t
 	f.park("no exchange rate", event("paid", "first try"))
+	_, err := f.Discard(t.Context(), deadletter.Selection{All: true}, "by mistake")
+	require.NoError(t, err)
+	f.park("no exchange rate", event("paid", "second try"))
+	retrying := newLetter("billing", "timeout", event("paid", "third try"))
+	retrying.Retry.After = 24 * time.Hour
 	stores := map[string]dedup.Store{
 		"billing": f.store,
 		"cache":   leasetest.Redis(t, leasetest.RedisClient(t))(dedup.LeaseConfig{}),
@@ -133,7 +139,16 @@ func lookUpInEachStore(f fixture, b tab) {
 	for name, store := range stores {
 		testkit.StartWorker(t, store, consumer.Config{Letters: f.store}, consumer.Handler{Name: name, Handle: func(*message.Message) error { return nil }}).Stop(t)
 	}
-	b.open(f.command())
+	_, err = letters.Of(f.store).Letters.Park(t.Context(), &retrying, dedup.Key{})
+	require.NoError(t, err)
+	f.deliver(consumer.Handler{Name: "payouts", Steps: true, Handle: func(msg *message.Message) error {
+		_, err := dedup.Step(msg.Context(), "reserve", func(context.Context, string) (int, error) { return 17, nil })
+		return dedup.Permanent(errors.Join(err, errors.New("no address")))
+	}}, event("paid", ""))
+	leased := f.process(f.db.OpenLeased(t), dedup.Key{Consumer: "texts", Scope: "acme", ID: "paid"}, nil)
+
+	link, _ := f.command()
+	b.open(link)
 	b.follow(`nav a[href$="/lookup"]`)
 	lookUp := func(key, scope string) {
 		t.Helper()
@@ -148,7 +163,8 @@ func lookUpInEachStore(f fixture, b tab) {
 	lookUp("paid", "acme")
 	b.says(append(yes, "own scope: acme unknown This consumer's keys cannot be looked up")...)
 	lookUp("paid", "")
-	b.says(yes[0], "#1 parked")
+	b.says(yes[0], "texts scope: acme "+leased, "#1 discarded", "#2 parked", "#3 retrying", "payouts unfinished", "reserve done It does not run again. 17", "#4 parked")
+	require.Equal(t, f.rowsOf("dead_letters", "true"), b.count(`.history a`))
 	b.says("cache unknown It was not found, but not every scope", "mail unknown It was not found, but not every scope")
 
 	for _, name := range []string{"cache", "mail"} {
@@ -159,6 +175,15 @@ func lookUpInEachStore(f fixture, b tab) {
 		lookUp("sent", "")
 		b.says(name+" "+sent, "billing not stored")
 	}
-	lookUp("never", "acme")
-	b.says("cache scope: acme unknown If it was processed by")
+
+	for _, name := range []string{"billing", "cache"} {
+		output, err := f.oncemill("keys", "forget", "paid", "--consumer", name, "--scope", "acme", "--yes").CombinedOutput()
+		require.NoError(t, err, string(output))
+	}
+	require.Zero(t, f.rowsOf("processed_events", "true"))
+	lookUp("paid", "acme")
+	b.says("billing scope: acme not stored", "cache scope: acme unknown If it was processed by", yes[2])
+	for _, name := range []string{"billing", "cache"} {
+		require.Contains(t, evaluate[string](b, `[...document.querySelectorAll(".answer")].find(e => e.innerText.startsWith("`+name+`")).innerText`), "or its key was removed")
+	}
 }

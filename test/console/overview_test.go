@@ -158,20 +158,40 @@ func overviewOf(tb testing.TB, store consumer.LetterStore) string {
 
 func overviewLeadsWithWhatIsWrong(f fixture, b tab) {
 	t := f.t
-	f.deliver(consumer.Handler{}, events("paid", 4)...)
+	f.deliver(consumer.Handler{}, events("paid", 2)...)
+	f.deliver(consumer.Handler{Retention: time.Hour}, events("paid", 4)...)
+	f.deliver(consumer.Handler{Name: "audit"}) // it leaves nothing but its record
 	f.deliver(failing("the bank answered status 503"), events("late", 3)...)
 	f.deliver(failing("the bank answered status 401"), events("denied", 2)...)
-	_, err := f.store.Do(t.Context(), dedup.Request{Key: dedup.Key{Consumer: "api", ID: "a"}}, func(context.Context) (dedup.Result, error) { return dedup.Result{}, nil })
-	require.NoError(t, errors.Join(err, letters.Of(f.store).Reports.Meter().Flush(t.Context())))
+	for _, cause := range []string{"no rate", "no account", "no address", "no order"} {
+		f.park(cause, events(cause, 1)...)
+	}
+	line := testworker.NewLine()
+	leased := testworker.Start(t, f.db.OpenLeased(t), consumer.Config{}, consumer.Handler{Name: "mail", Subscriber: line, Handle: func(*message.Message) error { return nil }})
+	require.True(t, line.Deliver(t, event("sent", "")))
+	leased.Stop(t)
+	meter := letters.Of(f.store).Reports.Meter()
+	for range 50_000 {
+		meter.Counter("api", false).Count(true, nil)
+	}
+	require.NoError(t, meter.Flush(t.Context()))
 	f.strandInOutbox(5 * time.Hour)
 	f.until("Events processed 4")
 	f.until("Failed attempts 5")
+	f.until("Events processed 1 ")
 
 	b.open(f.url)
 	open, keys := f.rowsOf("dead_letters", "closed_at IS NULL"), f.rowsOf("processed_events", "consumer = 'billing'")
 	require.Regexp(t, fmt.Sprintf(`^Something needs a person Outbox The outbox is 5 h behind.* billing No worker is running.* Attempts are failing.* %d letters parked`, open),
 		evaluate[string](b, `document.querySelector("#summary").innerText.replace(/\s+/g, " ")`))
-	b.says("api middleware only", fmt.Sprint("Events processed ", keys), fmt.Sprint("Failed attempts ", open), "A process that crashes")
+	for name, want := range map[string]string{
+		"billing": fmt.Sprintf("Events processed %d .* Failed attempts 5 .* %d parked 0 retrying", keys, open),
+		"audit":   "^audit no worker · since ",
+		"api":     "^api middleware only .* Events processed 50,000 ",
+		"mail":    fmt.Sprintf("Events processed %d ", f.rowsOf("leases", "true")),
+	} {
+		require.Regexp(t, want, evaluate[string](b, `document.querySelector(".consumer[aria-label=`+name+`]").innerText.replace(/\s+/g, " ")`))
+	}
 
 	// The table has a column's sum once it is open, by keyboard, and shuts at a tap.
 	const sum = `[...document.querySelectorAll(".values td:nth-child(2)")].filter(e => e.checkVisibility()).reduce((n, e) => n + +e.textContent, 0)`
@@ -182,7 +202,10 @@ func overviewLeadsWithWhatIsWrong(f fixture, b tab) {
 
 	b.says("the bank answered status 503 3 first", "the bank answered status 401 2 first")
 	b.follow(".largest a")
-	require.Equal(t, f.rowsOf("dead_letters", "CAST(last_error AS TEXT) LIKE '%503'"), evaluate[int](b, `document.querySelectorAll("tbody tr").length`))
+	require.Equal(t, f.rowsOf("dead_letters", "CAST(last_error AS TEXT) LIKE '%503'"), b.count("tbody tr"))
+	b.open(f.url)
+	b.follow(`.by-cause a[href*="/causes"]`)
+	require.Equal(t, f.db.Int(t, "SELECT count(DISTINCT last_error) FROM "+f.db.Table("dead_letters")), b.count("a.cause"))
 
 	f.worker(consumer.Handler{})
 	b.open(f.url)

@@ -2,10 +2,14 @@ package console_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
-	"strings"
+	"sync"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/fetch"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
@@ -92,11 +96,71 @@ func (b tab) says(wanted ...string) {
 	}
 }
 
-// await waits for a page that refreshes itself, and so may be gone when asked.
+// await waits for a page that updates itself.
 func (b tab) await(want string) {
 	b.t.Helper()
-	testworker.Until(b.t, "the page says "+want, func() bool {
-		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.readyState == "complete" ? `+mainText+` : ""`))
-		return err == nil && strings.Contains(text, want)
+	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`new Promise(end => {
+		const text = () => %s, check = () => text().includes(%q) && end(text());
+		new MutationObserver(check).observe(document, {subtree: true, childList: true, attributes: true});
+		setTimeout(() => end(text()), %d);
+		check();
+	})`, mainText, want, testworker.Patience.Milliseconds()), chromedp.EvalAwaitPromise))
+	require.NoError(b.t, err)
+	require.Contains(b.t, text, want)
+}
+
+func (b tab) count(selector string) int {
+	b.t.Helper()
+	return evaluate[int](b, fmt.Sprintf(`document.querySelectorAll(%q).length`, selector))
+}
+
+// field returns what a field of a form holds.
+func (b tab) field(name string) string {
+	b.t.Helper()
+	return evaluate[string](b, `document.querySelector("[name=`+name+`]").value`)
+}
+
+// typeAtEnd puts the caret at the end of a field, and returns the step that types there.
+func (b tab) typeAtEnd(name, keys string) step {
+	b.t.Helper()
+	evaluate[bool](b, `(e => (e.focus(), e.setSelectionRange(e.value.length, e.value.length), true))(document.querySelector("[name=`+name+`]"))`)
+	return chromedp.KeyEvent(keys)
+}
+
+// signIn opens a page, types user and password into the browser's dialog up to tries times,
+// and then cancels it. It returns the status of the page that is left.
+func (b tab) signIn(url, user, password string, tries int) int {
+	b.t.Helper()
+	ctx, cancel := context.WithCancel(b.ctx)
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	defer cancel()
+
+	// An answer that fails shows in the page's load.
+	requests, dialogs := chromedp.Events(ctx, fetch.RequestPaused), chromedp.Events(ctx, fetch.AuthRequired)
+	answering.Go(func() {
+		for request, err := range requests {
+			if err == nil {
+				_, _ = chromedp.Call(ctx, fetch.ContinueRequest, fetch.ContinueRequestParams{RequestID: request.RequestID})
+			}
+		}
 	})
+	answering.Go(func() {
+		for dialog, err := range dialogs {
+			answer := &fetch.AuthChallengeResponse{Response: fetch.AuthChallengeResponseResponseProvideCredentials, Username: user, Password: password}
+			if tries--; tries < 0 {
+				answer = &fetch.AuthChallengeResponse{Response: fetch.AuthChallengeResponseResponseCancelAuth}
+			}
+			if err == nil {
+				_, _ = chromedp.Call(ctx, fetch.ContinueWithAuth, fetch.ContinueWithAuthParams{RequestID: dialog.RequestID, AuthChallengeResponse: answer})
+			}
+		}
+	})
+
+	_, err := chromedp.Call(b.ctx, fetch.Enable, fetch.EnableParams{HandleAuthRequests: new(true)})
+	require.NoError(b.t, err)
+	response, err := chromedp.RunResponse(b.ctx, chromedp.Navigate(url))
+	_, disabling := chromedp.Call(b.ctx, fetch.Disable, cdp.Empty{})
+	require.NoError(b.t, errors.Join(err, disabling))
+	return int(response.Status)
 }
