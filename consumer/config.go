@@ -28,7 +28,8 @@ type Config struct {
 	// The default leaves one of the store's connections free for parking and
 	// health checks. It is 1 on SQLite, and 16 where the store has no pool or
 	// the pool has no limit. Under group commit it is enough to fill the groups,
-	// and the store itself leaves the connection free.
+	// and the store itself leaves the connection free. Otherwise, while all handlers
+	// are quick, as many messages again wait in the store, which chains them.
 	//
 	// Unless it is set, handlers with Steps have 128 slots of their own, since they hold
 	// no connection while they call.
@@ -66,14 +67,15 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 
 	stepSlots int // 0 if handlers with Steps share the others'
+	lookahead int // messages past Concurrency that may wait in the store
 }
 
 func (c Config) withDefaults(store dedup.Store) Config {
 	if c.Concurrency == 0 {
 		c.stepSlots = 128
 	}
-	if pool := backendOf(store).Pool; pool != nil {
-		c.Concurrency = cmp.Or(c.Concurrency, pool.Concurrency())
+	if pool := backendOf(store).Pool; pool != nil && c.Concurrency == 0 {
+		c.Concurrency, c.lookahead = pool.Concurrency(), pool.Lookahead()
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 16)
 	c.MaxInFlight = cmp.Or(c.MaxInFlight, max(1024, c.Concurrency))

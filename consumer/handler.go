@@ -115,11 +115,12 @@ func (h Handler) withDefaults(config Config) Handler {
 	if h.Mismatch == 0 || h.Mismatch == dedup.MismatchPark {
 		h.Mismatch = dedup.MismatchFail // the Worker parks it, in its own store of letters
 	}
-	slots := config.Concurrency
+	slots := config.Concurrency + config.lookahead
 	if h.Steps && config.stepSlots > 0 {
 		slots = config.stepSlots
 	}
 	if h.HandleBatch != nil {
+		slots = config.Concurrency
 		h.Concurrency, h.MaxBatch, h.MaxBatchBytes = cmp.Or(h.Concurrency, 4), cmp.Or(h.MaxBatch, 256), cmp.Or(h.MaxBatchBytes, 4<<20)
 	}
 	h.Concurrency = min(cmp.Or(h.Concurrency, slots), slots)

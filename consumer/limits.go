@@ -16,6 +16,7 @@ type capacity struct {
 
 func newCapacity(config Config) capacity {
 	c := capacity{wait.NewRoom(config.MaxInFlight), wait.NewRoom(config.MaxInFlightBytes), []*wait.Slots{wait.NewSlots(config.Concurrency)}}
+	c.slots[0].Overbook(config.lookahead)
 	if config.stepSlots > 0 {
 		c.slots = append(c.slots, wait.NewSlots(config.stepSlots))
 	}
@@ -39,7 +40,7 @@ func (c capacity) join(p *processor) *limits {
 	l := &limits{name: p.Name, messages: c.messages.Join(), bytes: c.bytes.Join(), own: own, all: c.slots}
 	l.turns.limit = p.mostTurns
 	if pool := backendOf(p.store).Pool; pool != nil && !p.Steps && p.batcher == nil {
-		l.turns.limit = func() int { return min(p.Concurrency, pool.Appetite(p.Name)) }
+		l.turns.limit = func() int { return min(p.Concurrency, own[0].Room(p.Name), pool.Appetite(p.Name)) }
 	}
 	return l
 }

@@ -14,6 +14,7 @@ import (
 // This file has memory's [letters.Pool], which sets no limit, and its [letters.Reports].
 
 func (*memory) Concurrency() int                           { return 0 }
+func (*memory) Lookahead() int                             { return 0 }
 func (*memory) Appetite(string) int                        { return math.MaxInt }
 func (*memory) IdleLimit() time.Duration                   { return 0 }
 func (*memory) CheckWithoutRole(ctx context.Context) error { return ctx.Err() }

@@ -56,6 +56,9 @@ func Of(holder Holder) Backend { return holder.held() }
 type Pool interface {
 	// Concurrency is how many handlers the store can keep busy, or 0 if it has no limit.
 	Concurrency() int
+	// Lookahead is how many more calls are worth having in the store's own line, where the
+	// commit before each can begin it. The store runs no more at once for that.
+	Lookahead() int
 	// Appetite is how many of one consumer's it can put to use at the moment. It does not block.
 	Appetite(consumer string) int
 	// IdleLimit is how long a handler may go without a statement, or 0 for any time.

@@ -37,7 +37,8 @@ type Shares struct {
 	lock  sync.Locker
 	freed func()
 
-	size, taken int
+	size, extra int
+	taken       int
 	shares      []*share
 	asked       uint64
 }
@@ -69,6 +70,15 @@ func NewShares(size int, lock sync.Locker, freed func()) *Shares {
 
 // Resize takes no slot back.
 func (t *Shares) Resize(size int) { t.size = size }
+
+// room is how many slots may be taken once s has another. Any past the size are for runs that wait
+// in a line further on, so there are none while a run may be long.
+func (t *Shares) room(s *share) int {
+	if t.extra == 0 || s.run() >= longRun || slices.ContainsFunc(t.shares, func(o *share) bool { return o.busy() && o.run() >= longRun }) {
+		return t.size
+	}
+	return t.size + t.extra
+}
 
 // Want says whether a consumer has anything to run.
 func (t *Shares) Want(consumer string, wants bool) {
@@ -188,11 +198,8 @@ func (t *Shares) vacate(slot *Slot, now time.Time) {
 
 // first returns the waiting consumer that a free slot goes to, or nil.
 func (t *Shares) first() (best *share) {
-	if t.taken >= t.size {
-		return nil
-	}
 	for _, s := range t.shares {
-		if s.wants > 0 && (best == nil || cmp.Or(compare(s, best), cmp.Compare(s.wants, best.wants)) < 0) && !t.mustLeave(s) {
+		if s.wants > 0 && t.taken < t.room(s) && (best == nil || cmp.Or(compare(s, best), cmp.Compare(s.wants, best.wants)) < 0) && !t.mustLeave(s) {
 			best = s
 		}
 	}

@@ -224,3 +224,41 @@ func TestSmallRequestsDoNotStarveALargeOne(t *testing.T) {
 		require.NoError(t, large.Hold(ctx, 1000))
 	})
 }
+
+func TestSlotsAreOverbookedOnlyWhileAllWorkIsQuick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slots := NewSlots(2)
+		slots.Overbook(2)
+		take := func(consumer string) func() {
+			free, err := slots.Take(t.Context(), consumer, false)
+			require.NoError(t, err)
+			return free
+		}
+		assert.Equal(t, 2, slots.Room("quick"), "it has yet to run")
+		take("quick")()
+		held := []func(){take("quick"), take("quick"), take("quick"), take("quick")}
+
+		// A slow consumer waits until the others are within the size, and they do not overtake it.
+		started := make(chan string, 2)
+		for _, consumer := range []string{"quick", "slow"} {
+			go func() {
+				defer take(consumer)()
+				started <- consumer
+				time.Sleep(longRun)
+			}()
+			synctest.Wait()
+		}
+		assert.Equal(t, 2, slots.Room("quick"))
+		held[0]()
+		held[1]()
+		synctest.Wait()
+		assert.Empty(t, started)
+		held[2]()
+		assert.Equal(t, "slow", <-started)
+		held[3]()
+
+		time.Sleep(2 * longRun)
+		assert.Equal(t, 4, slots.Room("quick"))
+		assert.Equal(t, 2, slots.Room("slow"))
+	})
+}

@@ -46,6 +46,18 @@ func (s *Slots) Resize(size int) {
 	s.change(func() { s.table.Resize(size) })
 }
 
+// Overbook adds slots that count only while every consumer with work is quick.
+func (s *Slots) Overbook(extra int) {
+	s.change(func() { s.table.extra = extra })
+}
+
+// Room returns how many slots there are at the moment, as far as one consumer goes.
+func (s *Slots) Room(consumer string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.table.room(s.table.share(consumer))
+}
+
 // Take waits for a slot, and if alone is true for all the others to be free, which they then
 // stay. It fails once ctx has ended.
 func (s *Slots) Take(ctx context.Context, consumer string, alone bool) (free func(), err error) {

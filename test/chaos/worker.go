@@ -118,9 +118,6 @@ func (j workerJob) serve(ctx context.Context, pool connection, brokers *clients,
 		return err
 	}
 	config := consumer.Config{Logger: slog.New(logCounter{slog.Default().Handler(), h.child})}
-	if j.MaxGroup == 0 {
-		config.Concurrency = 2 * workerConnections // so that messages wait in the store, which chains them
-	}
 	worker, workerErr := consumer.New(guarded, config)
 	outbox, outboxErr := sqloutbox.NewPublisher(store, sqloutbox.PublisherConfig{})
 	relay, relayErr := sqloutbox.NewRelay(store, brokers, sqloutbox.RelayConfig{LeaseDuration: lease, PollInterval: time.Second / 2, MaxBackoff: time.Second})

@@ -65,6 +65,14 @@ func (s *Store) Concurrency() int {
 	}
 }
 
+// Lookahead implements [letters.Pool].
+func (s *Store) Lookahead() int {
+	if s.groups != nil {
+		return 0
+	}
+	return slotsOf(s.driver.Capacity())
+}
+
 // Appetite implements [letters.Pool].
 func (s *Store) Appetite(consumer string) int {
 	if s.groups == nil {
