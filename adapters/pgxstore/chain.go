@@ -2,10 +2,8 @@ package pgxstore
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oncemill/oncemill/adapters/internal/sql/dialect/postgres"
@@ -48,7 +46,7 @@ func (a *attempt) CommitAndClaim(ctx context.Context, claim *engine.Claim) (engi
 	unconfirmed := err == nil && waitWasCanceled(a.conn.Conn()) // before a notice from the claim can hide it
 	claimed := results.Close() == nil
 	switch {
-	case mayNotPrepare(err, claim.Insert.SQL):
+	case postgres.MayNotPrepare(err, claim):
 		return nil, engine.ErrCannotChain
 	case err != nil:
 		return nil, a.committed(ctx, refused, err)
@@ -60,14 +58,6 @@ func (a *attempt) CommitAndClaim(ctx context.Context, claim *engine.Claim) (engi
 	next := &attempt{driver: a.driver, conn: a.conn, raw: a.raw, acquired: a.acquired, chained: true}
 	a.conn = nil
 	return next, nil
-}
-
-// mayNotPrepare reports that err denies the right to prepare sql. pgx prepares a whole batch
-// before it runs any of it, and so inside the transaction that is about to commit.
-func mayNotPrepare(err error, sql string) bool {
-	const insufficientPrivilege = "42501"
-	batch, unsent := errors.AsType[pgx.ErrPreprocessingBatch](err)
-	return unsent && batch.SQL() == sql && postgres.SQLState(err) == insufficientPrivilege
 }
 
 var _ engine.Chainer = (*attempt)(nil)

@@ -24,7 +24,7 @@ type attempt struct {
 	engine.Run
 	driver  driver
 	lenient session.Lenient  // nil unless its database is
-	session *session.Session // nil until it has begun
+	session *session.Session // nil until it, or the commit before it, has begun it
 	shared  bool             // it is a turn in a group
 	call    *session.Call    // nil unless its session may go on to another
 	passes  bool             // it is to, at the commit
@@ -194,14 +194,21 @@ func (a *attempt) finish(ctx context.Context) error {
 }
 
 func (a *attempt) Commit(ctx context.Context) error {
-	a.passes = a.call.MayPass(a.session)
+	return a.commit(ctx, a.call.MayPass(a.session), func() (bool, error) {
+		err := a.call.CommitAndPass(ctx, a.session)
+		return err == nil, err
+	})
+}
+
+// commit commits through pass if the session may go on to another call, which that reports having done.
+func (a *attempt) commit(ctx context.Context, mayPass bool, pass func() (bool, error)) error {
+	a.passes = mayPass
 	err := a.finish(ctx)
 	if err != nil {
 		return err
 	}
 	if a.passes {
-		err = a.call.CommitAndPass(ctx, a.session)
-		a.passed = err == nil
+		a.passed, err = pass()
 	} else {
 		err = a.session.Commit(ctx)
 	}

@@ -59,26 +59,17 @@ func (d driver) spares() *session.Spares {
 
 func (a *attempt) Begin(ctx context.Context, claim *engine.Claim) (err error) {
 	a.call = a.driver.spares().CallOf(ctx)
-	s := a.call.Take(ctx)
-	if s == nil {
+	s, chained := a.session, a.session != nil
+	if chained {
+		a.call.Decline()
+	} else if s = a.call.Take(ctx); s == nil {
 		if s, err = a.driver.Begin(ctx, a.driver.isolation, claim.Wait); err != nil {
 			return err
 		}
 	}
 
-	bounded, cancel := context.WithTimeout(ctx, claim.Wait+engine.Timeout)
-	defer cancel()
-	q := session.Querier{DB: s}
-	if inserter, ok := a.driver.Database.(session.Inserter); ok {
-		err = inserter.Insert(bounded, s, claim)
-	} else {
-		err = q.Query(bounded, claim.Insert, claim.Inserted)
-	}
-	if err == nil && !claim.Answered() {
-		err = q.Query(bounded, claim.Lookup(), claim.Found)
-	}
-	if err == nil && claim.MustCommit() {
-		err = s.Commit(bounded)
+	if err = ctx.Err(); err == nil && !claim.Answered() {
+		err = runClaim(ctx, s, claim, chained)
 	}
 	if err != nil {
 		s.Close(ctx, err)
@@ -86,6 +77,25 @@ func (a *attempt) Begin(ctx context.Context, claim *engine.Claim) (err error) {
 	}
 	a.session, s.Claim = s, claim
 	return nil
+}
+
+// runClaim leaves out the insert if that has been tried.
+func runClaim(ctx context.Context, s *session.Session, claim *engine.Claim, tried bool) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, claim.Wait+engine.Timeout)
+	defer cancel()
+	q := session.Querier{DB: s}
+	if inserter, ok := s.Database.(session.Inserter); ok {
+		err = inserter.Insert(ctx, s, claim)
+	} else if !tried {
+		err = q.Query(ctx, claim.Insert, claim.Inserted)
+	}
+	if err == nil && !claim.Answered() {
+		err = q.Query(ctx, claim.Lookup(), claim.Found)
+	}
+	if err == nil && claim.MustCommit() {
+		err = s.Commit(ctx)
+	}
+	return err
 }
 
 func (d driver) Blocked(ctx context.Context, tx engine.Attempt) error {

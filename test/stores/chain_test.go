@@ -2,7 +2,6 @@ package stores_test
 
 import (
 	"context"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,24 +10,31 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/require"
 
 	"github.com/oncemill/oncemill/adapters/pgxstore"
+	"github.com/oncemill/oncemill/adapters/sqlstore"
+	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/testkit"
 	"github.com/oncemill/oncemill/test/internal/testdb"
-	"github.com/oncemill/oncemill/test/internal/testworker"
 )
 
 // chaining is a store with one slot, which counts the commits that carry another call's claim.
 type chaining struct {
-	*pgxstore.Store
+	testdb.Store
 	t       *testing.T
-	pool    *pgxpool.Pool
+	sending func()     // is called before each of those, unless it is nil
+	inUse   func() int // connections
 	chained atomic.Int64
 }
+
+// chainers have pgx for their driver.
+var chainers = []testdb.Kind{testdb.Pgx, testdb.SQLPostgres}
 
 func newChaining(t *testing.T, db *testdb.DB, configure func(*pgxpool.Config)) *chaining {
 	t.Helper()
@@ -39,18 +45,48 @@ func newChaining(t *testing.T, db *testdb.DB, configure func(*pgxpool.Config)) *
 	if configure != nil {
 		configure(config)
 	}
-	c.pool, err = pgxpool.NewWithConfig(t.Context(), config)
-	require.NoError(t, err)
-	t.Cleanup(c.pool.Close)
-	c.Store, err = pgxstore.New(c.pool, pgxstore.Config{Schema: db.Schema})
-	require.NoError(t, err)
+	if db.Kind == testdb.Pgx {
+		pool, err := pgxpool.NewWithConfig(t.Context(), config)
+		require.NoError(t, err)
+		t.Cleanup(pool.Close)
+		c.inUse = func() int { return int(pool.Stat().AcquiredConns()) }
+		c.Store, err = pgxstore.New(pool, pgxstore.Config{Schema: db.Schema})
+		require.NoError(t, err)
+	} else {
+		pool := stdlib.OpenDB(*config.ConnConfig)
+		pool.SetMaxOpenConns(2)
+		t.Cleanup(func() { require.NoError(t, pool.Close()) })
+		c.inUse = func() int { return pool.Stats().InUse }
+		c.Store, err = sqlstore.New(pool, sqlstore.Postgres, sqlstore.Config{Schema: db.Schema})
+		require.NoError(t, err)
+	}
 	require.NoError(t, c.Check(t.Context()))
 	return c
 }
 
+// runLast has sql go with the commit, in a store that can do so.
+func runLast(ctx context.Context, sql string) error {
+	if _, ok := pgxstore.TxFromContext(ctx); ok {
+		pgxstore.Queue(ctx, sql)
+		return nil
+	}
+	return testdb.Run(ctx, sql)
+}
+
+func textOf(ctx context.Context, query string) (text string, err error) {
+	if tx, ok := pgxstore.TxFromContext(ctx); ok {
+		err = tx.QueryRow(ctx, query).Scan(&text)
+	} else {
+		err = sqlstore.Tx(ctx).QueryRowContext(ctx, query).Scan(&text)
+	}
+	return text, err
+}
+
 func (c *chaining) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
 	if slices.ContainsFunc(data.Batch.QueuedQueries, func(q *pgx.QueuedQuery) bool { return q.SQL == "commit and chain" }) {
-		c.chained.Add(1)
+		if c.chained.Add(1); c.sending != nil {
+			c.sending()
+		}
 	}
 	return ctx
 }
@@ -103,29 +139,64 @@ func writes(id string) handler {
 
 // whenChained repeats a test until it has met a chain, which a busy machine may be too slow for.
 // What it asserts must hold either way.
-func whenChained(t *testing.T, test func(*testdb.DB, *chaining, *testkit.Proxy)) {
+func whenChained(t *testing.T, test func(*testdb.DB, *chaining, *testkit.Proxy), kinds ...testdb.Kind) {
 	t.Helper()
 	t.Parallel()
-	for began := time.Now(); time.Since(began) < patience; {
-		db := testdb.New(t, testdb.Pgx)
-		via, proxy := db.Proxied(t)
-		c := newChaining(t, via.With(t, "lock_timeout", "77s"), nil)
-		if test(db, c, proxy); c.chained.Load() > 0 {
-			return
+	if kinds == nil {
+		kinds = chainers
+	}
+	for _, kind := range kinds {
+		t.Log("on", kind)
+		for began, met := time.Now(), false; !met; {
+			require.Less(t, time.Since(began), patience, "no commit carried a claim")
+			db := testdb.New(t, kind)
+			via, proxy := db.Proxied(t)
+			c := newChaining(t, via.With(t, "lock_timeout", "77s"), nil)
+			test(db, c, proxy)
+			met = c.chained.Load() > 0
 		}
 	}
-	t.Fatal("no commit carried a claim")
+}
+
+// feed is a subscriber that does not wait for acks.
+type feed chan *message.Message
+
+func (f feed) Subscribe(context.Context, string) (<-chan *message.Message, error) { return f, nil }
+func (feed) Close() error                                                         { return nil }
+
+func TestAWorkerChainsAtItsDefaults(t *testing.T) {
+	whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
+		events := make(feed, 20)
+		var sent []*message.Message
+		for i := range cap(events) {
+			sent = append(sent, message.NewMessage(fmt.Sprint(i), nil))
+			events <- sent[i]
+		}
+		worker, err := consumer.New(c, consumer.Config{})
+		require.NoError(t, err)
+		require.NoError(t, worker.Add(consumer.Handler{Name: "billing", Topic: "orders", Subscriber: events,
+			Handle: func(msg *message.Message) error { return testdb.Write(msg.Context(), msg.UUID) }}))
+
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		stopped := make(chan error, 1)
+		go func() { stopped <- worker.Run(ctx) }()
+		for _, msg := range sent {
+			testkit.Receive(t, msg.Acked())
+		}
+		stop()
+		require.NoError(t, testkit.Receive(t, stopped))
+		require.Len(t, db.Ledger(t), len(sent))
+	})
 }
 
 func TestAChainedCallHasATransactionOfItsOwn(t *testing.T) {
 	whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
 		first, second := c.pair(t.Context(), func(ctx context.Context) error {
-			pgxstore.Queue(ctx, "SET LOCAL application_name = 'first'")
-			return testdb.Write(ctx, "first")
+			return errors.Join(testdb.Write(ctx, "first"), runLast(ctx, "SET LOCAL application_name = 'first'"))
 		}, "second", func(ctx context.Context) error {
-			var settings string
-			err := pgxstore.Tx(ctx).QueryRow(ctx, `SELECT concat_ws('|', current_setting('application_name') = 'first', current_setting('lock_timeout'),
-				current_setting('idle_in_transaction_session_timeout'), current_setting('transaction_isolation'))`).Scan(&settings)
+			settings, err := textOf(ctx, `SELECT concat_ws('|', current_setting('application_name') = 'first', current_setting('lock_timeout'),
+				current_setting('idle_in_transaction_session_timeout'), current_setting('transaction_isolation'))`)
 			return fmt.Errorf("%v, %v: %s", err, testdb.Write(ctx, "second"), settings) //nolint:errorlint // both are nil
 		})
 		require.NoError(t, first.err)
@@ -194,27 +265,28 @@ func TestACommitDoesNotWaitForTheNextClaim(t *testing.T) {
 
 func TestNeitherChainedCallIsBlamedForTheOther(t *testing.T) {
 	for name, tt := range map[string]struct {
-		queued  []string
+		last    string
 		cut     testkit.Cut
 		failure string // the first call's
 		kept    bool
+		only    []testdb.Kind
 	}{
-		"a queued statement fails": {queued: []string{"SELECT 1/(random() * 0)"}, failure: "division by zero"},
-		"the commit is refused": {failure: "duplicate key", queued: []string{
-			"CREATE TEMP TABLE late (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)", "DO 'BEGIN INSERT INTO late VALUES (1), (1); END'"}},
-		"the claim is refused": {queued: []string{"SET TRANSACTION READ ONLY"}, kept: true},
-		"the commit is lost":   {cut: testkit.BeforeCommit, failure: dedup.ErrOutcomeUnknown.Error()},
-		"its answer is lost":   {cut: testkit.AfterCommit, failure: dedup.ErrOutcomeUnknown.Error(), kept: true},
+		"a queued statement fails": {last: "SELECT 1/(random() * 0)", failure: "division by zero", only: []testdb.Kind{testdb.Pgx}},
+		"the commit is refused":    {last: "INSERT INTO late VALUES (1), (1)", failure: "duplicate key"},
+		"the claim is refused":     {last: "SET TRANSACTION READ ONLY", kept: true},
+		"the commit is lost":       {cut: testkit.BeforeCommit, failure: dedup.ErrOutcomeUnknown.Error()},
+		"its answer is lost":       {cut: testkit.AfterCommit, failure: dedup.ErrOutcomeUnknown.Error(), kept: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			whenChained(t, func(db *testdb.DB, c *chaining, proxy *testkit.Proxy) {
+				db.Exec(t, "CREATE TABLE late (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
 				if tt.cut != 0 {
 					proxy.CutNextCommit(tt.cut)
 				}
 				first, second := c.pair(t.Context(), func(ctx context.Context) error {
 					err := testdb.Write(ctx, "first")
-					for _, sql := range tt.queued {
-						pgxstore.Queue(ctx, sql)
+					if tt.last != "" {
+						err = errors.Join(err, runLast(ctx, tt.last))
 					}
 					return err
 				}, "second", writes("second"))
@@ -228,7 +300,7 @@ func TestNeitherChainedCallIsBlamedForTheOther(t *testing.T) {
 				require.False(t, next.Duplicate)
 				require.Equal(t, tt.kept, mustApply(t, c, "first").Duplicate)
 				require.Equal(t, []string{"first", "second"}, db.Ledger(t))
-			})
+			}, tt.only...)
 		})
 	}
 }
@@ -236,9 +308,7 @@ func TestNeitherChainedCallIsBlamedForTheOther(t *testing.T) {
 // Row-level security is often done so. The role has no rights on the store's schema,
 // and pgx is set to prepare each statement every time.
 func TestAHandlerThatSetsARoleIsNotBlamedForTheNextClaim(t *testing.T) {
-	t.Parallel()
-	testworker.Until(t, "a commit has carried a claim", func() bool {
-		db := testdb.New(t, testdb.Pgx)
+	whenChained(t, func(db *testdb.DB, outer *chaining, _ *testkit.Proxy) {
 		c := newChaining(t, db.With(t, "default_query_exec_mode", "describe_exec"), nil)
 		first, second := c.pair(t.Context(), func(ctx context.Context) error {
 			return errors.Join(testdb.Write(ctx, "first"), testdb.Run(ctx, "SET LOCAL ROLE pg_monitor"))
@@ -246,7 +316,7 @@ func TestAHandlerThatSetsARoleIsNotBlamedForTheNextClaim(t *testing.T) {
 		require.NoError(t, first.err)
 		require.NoError(t, testkit.Receive(t, second).err)
 		require.Equal(t, []string{"first", "second"}, db.Ledger(t))
-		return c.chained.Load() > 0
+		outer.chained.Store(c.chained.Load())
 	})
 }
 
@@ -254,24 +324,18 @@ func TestACallThatLeavesDuringTheCommitBeforeItKeepsNoKey(t *testing.T) {
 	whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
 		ctx, leave := context.WithCancel(t.Context())
 		defer leave()
-		first, second := c.pair(ctx, func(ctx context.Context) error {
-			pgxstore.Queue(ctx, "SELECT $1::text", whenSent(leave))
-			return nil
-		}, "second", writes("second"))
+		c.sending = leave
+		first, second := c.pair(ctx, func(context.Context) error { return nil }, "second", writes("second"))
 		require.NoError(t, first.err)
-		require.ErrorIs(t, testkit.Receive(t, second).err, context.Canceled)
-		require.Zero(t, c.pool.Stat().AcquiredConns())
+		left := testkit.Receive(t, second)
+		if c.chained.Load() == 0 {
+			return
+		}
+		require.ErrorIs(t, left.err, context.Canceled)
+		require.Zero(t, c.inUse())
 		require.False(t, mustApply(t, c, "second").Duplicate)
 		require.Equal(t, []string{"second"}, db.Ledger(t))
 	})
-}
-
-// whenSent is an argument that is called as it is encoded.
-type whenSent func()
-
-func (f whenSent) Value() (driver.Value, error) {
-	f()
-	return "", nil
 }
 
 func TestAPoolThatPreparesConnectionsForEachCallerIsNotChained(t *testing.T) {

@@ -41,6 +41,7 @@ func openBusy(t *testing.T, db *testdb.DB, driver string, pool *sql.DB) busy {
 	store, err := sqlstore.New(pool, db.Dialect(), sqlstore.Config{Schema: db.Schema})
 	require.NoError(t, err)
 	b := busy{grouped: grouped{Store: store, t: t, db: db, driver: driver, pool: pool}}
+	(*atomic.Bool)(b.private("unchained").Addr().UnsafePointer()).Store(true) // a chain lapses on a slow machine
 	if b.spares = field(b.private("driver"), "Database", "spares"); !b.spares.IsNil() {
 		for _, life := range []string{"spareLife", "chainLife"} {
 			*(*time.Duration)(field(b.spares, life).Addr().UnsafePointer()) = time.Hour

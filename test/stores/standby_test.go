@@ -68,7 +68,7 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 		}
 		run("what is found waits for the standby", p.testFinding)
 		run("the relay sends only what the standby has", p.testRelay)
-		if kind == testdb.Pgx {
+		if kind != testdb.Grouped {
 			run("a chained commit needs the standby", p.testChain)
 		}
 		run("fsync=off is refused", func(t *testing.T, db *testdb.DB) {
@@ -107,11 +107,11 @@ func (p primary) testFinding(t *testing.T, db *testdb.DB) {
 
 func (p primary) testChain(t *testing.T, db *testdb.DB) {
 	t.Helper()
-	c := newChaining(t, db.With(t, "synchronous_commit", "off"), nil)
+	lax := db.With(t, "synchronous_commit", "off")
+	c := newChaining(t, lax, nil)
 	p.Stall()
 	testworker.Until(t, "a commit has carried a claim", func() bool {
-		_, err := c.pool.Exec(t.Context(), `DELETE FROM "`+db.Schema+`".processed_events`)
-		require.NoError(t, err)
+		lax.Exec(t, "DELETE FROM "+db.Table("processed_events"))
 		var first, second answer
 		_ = p.cancelWaits(t, func() error {
 			var later <-chan answer

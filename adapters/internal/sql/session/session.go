@@ -26,7 +26,7 @@ type Dialect interface {
 }
 
 // Database is one store's use of a *sql.DB. It is a [Verifier] or else [Lenient], and may also be
-// a [Blocker], a [Chainer], an [Inserter], a [Judge] and a [Sharer].
+// a [Blocker], a [Chainer], an [Inserter], a [Judge], a [Pipeliner] and a [Sharer].
 type Database interface {
 	// These are those of [engine.Driver], but fn may run more than once.
 	Capacity() engine.Capacity

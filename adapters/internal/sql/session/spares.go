@@ -36,6 +36,12 @@ type Chainer interface {
 	WouldPrepare(ctx context.Context, s *Session) (bool, error)
 }
 
+// Pipeliner is a [Chainer] whose driver can send a commit and the next claim in one round trip.
+type Pipeliner interface {
+	// CommitAndClaim is [engine.Chainer.CommitAndClaim] on conn.
+	CommitAndClaim(ctx context.Context, conn *sql.Conn, claim *engine.Claim) (claimed bool, err error)
+}
+
 // Spares has the sessions that wait for a call. It has none once the last call has left.
 type Spares struct {
 	db                   *sql.DB
@@ -109,6 +115,15 @@ func (c *Call) stopWaiting() {
 	}
 }
 
+// Decline says that the call has a session already.
+func (c *Call) Decline() {
+	if c != nil {
+		c.spares.mu.Lock()
+		defer c.spares.mu.Unlock()
+		c.stopWaiting()
+	}
+}
+
 // Take returns nil if no spare session suits.
 func (c *Call) Take(ctx context.Context) *Session {
 	if c == nil {
@@ -169,14 +184,29 @@ func (c *Call) CommitAndPass(ctx context.Context, s *Session) error {
 	if err := s.committed(ctx, err); err != nil {
 		return err
 	}
-	next := &spare{began: began, Session: &Session{
-		Database: s.Database, Conn: s.Conn, Tx: s.Tx, Context: s.Context, abort: s.abort, Undo: s.Undo,
-		Prepared: s.Prepared, opened: s.opened, commits: s.commits + 1,
-	}}
+	next := &spare{began: began, Session: s.successor()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle, next.expiry = append(p.idle, next), time.AfterFunc(p.spareLife, func() { p.expire(next) })
 	return nil
+}
+
+// CommitAndClaim is [Call.CommitAndPass] for one particular call. Unless it
+// returns the session in which that one's claim has run, s is still to be closed.
+func (s *Session) CommitAndClaim(ctx context.Context, through Pipeliner, claim *engine.Claim) (*Session, error) {
+	s.ended = true
+	claimed, err := through.CommitAndClaim(ctx, s.Conn, claim)
+	if !claimed {
+		return nil, err
+	}
+	return s.successor(), nil
+}
+
+func (s *Session) successor() *Session {
+	return &Session{
+		Database: s.Database, Conn: s.Conn, Tx: s.Tx, Context: s.Context, abort: s.abort, Undo: s.Undo,
+		Prepared: s.Prepared, opened: s.opened, commits: s.commits + 1,
+	}
 }
 
 func (p *Spares) expire(s *spare) {

@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/oncemill/oncemill/adapters/internal/sql/engine"
@@ -19,8 +18,12 @@ import (
 // Open implements [session.Dialect].
 func (Dialect) Open(db *sql.DB, _ engine.Options) session.Database {
 	d := database{db: db}
-	if isUnhooked(db) { // a session that chains is never idle, so a pooler cannot move it
-		d.spares = session.NewSpares(db, "COMMIT AND CHAIN", true)
+	connector, path := session.ConnectorOf(db)
+	if !isUnhooked(connector, path) {
+		return d
+	}
+	if d.spares = session.NewSpares(db, CommitAndBegin, true); path == pgxStdlib {
+		return pipelined{d}
 	}
 	return d
 }
@@ -30,9 +33,8 @@ const (
 	pgxStdlib = "github.com/jackc/pgx/v5/stdlib"
 )
 
-// isUnhooked reports that no code but the driver's runs as a connection leaves db.
-func isUnhooked(db *sql.DB) bool {
-	connector, path := session.ConnectorOf(db)
+// isUnhooked reports that no code but the driver's runs as a connection leaves its pool.
+func isUnhooked(connector reflect.Value, path string) bool {
 	if path != pgxStdlib || connector.Type().Name() == "driverConnector" { // as from sql.Open
 		return path == libPQ || path == pgxStdlib
 	}
@@ -79,14 +81,17 @@ func (d database) Begin(ctx context.Context, isolation sql.IsolationLevel, _ tim
 }
 
 func (database) Committed(conn *sql.Conn, err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return confirmed(conn)
-	case IsRefusal(err):
-		return err
-	default:
-		return engine.OutcomeUnknown(err)
 	}
+	return commitFailed(err)
+}
+
+func commitFailed(err error) error {
+	if IsRefusal(err) {
+		return err
+	}
+	return engine.OutcomeUnknown(err)
 }
 
 func (d database) Spares() *session.Spares { return d.spares }
@@ -142,14 +147,11 @@ func (database) Release(conn *sql.Conn, cause error) {
 	_ = conn.Close() // it fails only if database/sql has dropped the connection already
 }
 
-// confirmed fails if conn has just committed without its standby. database/sql
-// passes on no warnings, so with any driver but pgx's it finds nothing.
+// confirmed fails if conn has just committed without its standby.
 func confirmed(conn *sql.Conn) error {
 	var canceled bool
 	err := conn.Raw(func(driverConn any) error {
-		if pgConn := pgConnOf(driverConn); pgConn != nil {
-			canceled = WaitWasCanceled(get(reflect.ValueOf(pgConn), "Frontend"))
-		}
+		canceled = waitWasCanceled(driverConn)
 		return nil
 	})
 	switch {
@@ -160,47 +162,4 @@ func confirmed(conn *sql.Conn) error {
 	default:
 		return nil
 	}
-}
-
-type pgConn interface{ Close(context.Context) error }
-
-// pgConnOf returns the *pgconn.PgConn under a driver's connection, or nil. It takes
-// reflection, since this package must not import a driver.
-func pgConnOf(driverConn any) pgConn {
-	value := get(get(reflect.ValueOf(driverConn), "Conn"), "PgConn")
-	if !value.IsValid() {
-		return nil
-	}
-	conn, _ := reflect.TypeAssert[pgConn](value)
-	return conn
-}
-
-// getters has each reflect.Method that get has looked for, which takes longer than to call it.
-var getters sync.Map
-
-type getter struct {
-	receiver reflect.Type
-	name     string
-}
-
-// get calls a method that takes nothing and returns a pointer. For any other, or for
-// nil, it returns the zero Value.
-func get(receiver reflect.Value, name string) reflect.Value {
-	if !receiver.IsValid() {
-		return reflect.Value{}
-	}
-	key := getter{receiver.Type(), name}
-	method, known := getters.Load(key)
-	if !known {
-		method, _ = receiver.Type().MethodByName(name)
-		getters.Store(key, method)
-	}
-	call := method.(reflect.Method).Func
-	if !call.IsValid() || call.Type().NumIn() != 1 || call.Type().NumOut() != 1 {
-		return reflect.Value{}
-	}
-	if result := call.Call([]reflect.Value{receiver})[0]; result.Kind() == reflect.Pointer && !result.IsNil() {
-		return result
-	}
-	return reflect.Value{}
 }
