@@ -294,7 +294,8 @@ func (t *trial) messages() []*message.Message {
 func (t *trial) invoke(ctx context.Context, msgs []*message.Message) (err error) {
 	values, end := t.instruments.StartBatch(t.arrive(t.members[0].active, t.Topic), t.Name, msgs)
 	defer func() { end(err != nil) }()
-	ctx, leave := lineage.WithBatch(&blend{ctx, values}, msgs)
-	defer leave()
-	return guard(func() error { return t.HandleBatch(ctx, msgs) })
+	lineage.RunBatch(&blend{ctx, values}, msgs, func(ctx context.Context) {
+		err = guard(func() error { return t.HandleBatch(ctx, msgs) })
+	})
+	return err
 }

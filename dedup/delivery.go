@@ -56,7 +56,6 @@ func (d *delivery) run(ctx context.Context) (Result, error) {
 		NewKey:     newKey,
 	})
 
-	defer lineage.Enter(ctx)()
 	defer d.telemetry.Handled(ctx, time.Now())
 	returned, err := d.call(ctx)
 	if err = cmp.Or(err, newKey.Err()); err != nil {
@@ -116,16 +115,16 @@ func defaultTimeout(ctx context.Context) time.Duration {
 	return time.Minute
 }
 
-// within calls fn with a context that ends after timeout. A success after that may
-// be half done, so it is a failure where it can be rolled back.
-func within[T any](ctx context.Context, timeout time.Duration, fn func(context.Context) (T, error)) (T, error) {
-	if timeout == NoTimeout {
-		return fn(ctx)
+// within calls a user's function with a context that ends after timeout. A success after that
+// may be half done, so it is a failure where it can be rolled back.
+func within[T any](ctx context.Context, timeout time.Duration, fn func(context.Context) (T, error)) (value T, err error) {
+	if timeout != NoTimeout {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errOverdue)
+		defer cancel()
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errOverdue)
-	defer cancel()
-	value, err := fn(ctx)
-	if !errors.Is(context.Cause(ctx), errOverdue) {
+	lineage.Run(ctx, func() { value, err = fn(ctx) })
+	if timeout == NoTimeout || !errors.Is(context.Cause(ctx), errOverdue) {
 		return value, err
 	}
 	switch overdue := fmt.Errorf("%w of %v (%w)", errOverdue, timeout, ctx.Err()); {

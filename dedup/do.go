@@ -69,7 +69,6 @@ func Do[T any](ctx context.Context, store Store, req Request, fn func(context.Co
 			return Result{}, Permanent(ErrMismatch)
 		}
 		ctx = withKey(ctx, req.Key, branch)
-		defer lineage.Enter(ctx)()
 		timeout := NoTimeout
 		if inside.InTransaction(ctx) {
 			timeout = defaultTimeout(ctx)

@@ -136,8 +136,7 @@ func (c *stepCall) run(ctx context.Context, fn stepFunc, noted bool, saved func(
 	)
 	key := c.key.Derive(c.Name)
 	err := frame.Run(withKey(ctx, c.key, stepBranch(ctx, c.Name)), inside.Step, &inside.StepCall{Key: key, Hold: c.Hold}, func(ctx context.Context) (err error) {
-		defer lineage.Enter(ctx)()
-		c.Result, unkept, err = fn(ctx, key)
+		lineage.Run(ctx, func() { c.Result, unkept, err = fn(ctx, key) })
 		return err
 	})
 	if size := len(c.Result); size > stored.MaxStepResultSize {

@@ -1,15 +1,12 @@
 package lineage
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"maps"
-	"runtime"
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -186,52 +183,6 @@ func (r *keyRule) keyOf(msg *message.Message) string {
 	return identity.Join(scope, id)
 }
 
-// running has the context of the handler that each goroutine is in.
-//
-// A message made by Copy or NewMessage has no context, and nothing in it tells a
-// handler's own message from a producer's resend in the same process, which must
-// keep its key. Only the goroutine that publishes it does.
-var running struct {
-	count    atomic.Int64
-	contexts sync.Map // of context.Context, by goroutine
-}
-
-// Enter records that this goroutine runs the handler or step of ctx, which has a
-// parent, until leave is called. It does so only for a message whose queue is known.
-func Enter(ctx context.Context) (leave func()) { return enter(ctx, ctx) }
-
-// Elsewhere is a key for which a context has a value while its goroutine is only bringing a message
-// to a handler on another. [Enter] then saves itself a walk of the stack.
-type Elsewhere struct{}
-
-// enter goes by the queue in the context of a message.
-func enter(ctx, ofMessage context.Context) (leave func()) {
-	if queue, ok := origin.FromContext(ofMessage); !ok || queue.Name == "" || ctx.Value(Elsewhere{}) != nil {
-		return func() {}
-	}
-	self := goroutine()
-	running.count.Add(1)
-	outer, nested := running.contexts.Swap(self, ctx)
-	return func() {
-		if nested {
-			running.contexts.Store(self, outer)
-		} else {
-			running.contexts.Delete(self)
-		}
-		running.count.Add(-1)
-	}
-}
-
-// caller returns the context of the handler that this goroutine is in, if any.
-func caller() context.Context {
-	if running.count.Load() > 0 {
-		if found, ok := running.contexts.Load(goroutine()); ok {
-			return found.(context.Context)
-		}
-	}
-	return context.Background()
-}
-
 // handlerOf returns the context of the handler that is publishing msg, if any is.
 func handlerOf(msg *message.Message, caller func() context.Context) (context.Context, *Parent) {
 	ctx := msg.Context()
@@ -240,10 +191,4 @@ func handlerOf(msg *message.Message, caller func() context.Context) (context.Con
 	}
 	p, _ := FromContext(ctx)
 	return ctx, p
-}
-
-// goroutine returns the number in the first line of its trace: "goroutine 7 [running]:".
-func goroutine() string {
-	var trace [32]byte
-	return string(bytes.Fields(trace[:runtime.Stack(trace[:], false)])[1])
 }

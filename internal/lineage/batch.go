@@ -27,9 +27,8 @@ type batch struct {
 
 type batchKey struct{}
 
-// WithBatch returns the context for a handler of msgs, each of which has a [Parent] in its own. It
-// records that this goroutine runs that handler, until leave is called.
-func WithBatch(ctx context.Context, msgs []*message.Message) (_ context.Context, leave func()) {
+// RunBatch is [Run] for a handler of msgs, each of which has a [Parent] in its own context.
+func RunBatch(ctx context.Context, msgs []*message.Message, fn func(context.Context)) {
 	own := make([]context.Context, len(msgs)) // the handler may change its messages
 	for i, msg := range msgs {
 		own[i] = msg.Context()
@@ -47,7 +46,7 @@ func WithBatch(ctx context.Context, msgs []*message.Message) (_ context.Context,
 		return taken
 	})
 	ctx = context.WithValue(ctx, batchKey{}, b)
-	return ctx, enter(ctx, b.first)
+	run(ctx, b.first, func() { fn(ctx) })
 }
 
 // InBatch reports whether ctx is a batch's own, and not that of one of its messages.
