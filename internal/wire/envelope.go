@@ -138,6 +138,9 @@ func (c *Contents) enter(document gjson.Result) bool {
 
 // mayBeEnvelope spares most payloads a search for each of an envelope's members.
 func mayBeEnvelope(document gjson.Result) bool {
+	if raw := document.Raw; !strings.Contains(raw, `"TopicArn"`) && !strings.Contains(raw, `"source"`) && !strings.Contains(raw, `\`) {
+		return false
+	}
 	for name := range document.ForEach {
 		if name.Str == "TopicArn" || name.Str == "source" {
 			return true
