@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -49,10 +50,29 @@ func postgresURL(addr, application string, connections int) string {
 func postgresConfig(j workerJob, dial dialer) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(postgresURL(j.Database, j.Name, workerConnections))
 	if err == nil {
-		config.ConnConfig.DialFunc = dial
+		config.ConnConfig.DialFunc, config.ConnConfig.Tracer = dial, chainCounter{j.reporter}
 	}
 	return config, err
 }
+
+// chainCounter is a tracer that counts chained commits.
+type chainCounter struct{ *child }
+
+func (c chainCounter) TraceBatchQuery(_ context.Context, _ *pgx.Conn, query pgx.TraceBatchQueryData) {
+	if query.SQL == "commit and chain" && query.Err == nil {
+		c.count(chained, 1)
+	}
+}
+
+func (chainCounter) TraceBatchStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceBatchStartData) context.Context {
+	return ctx
+}
+
+func (chainCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	return ctx
+}
+func (chainCounter) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+func (chainCounter) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData) {}
 
 func openPgxstore(j workerJob, dial dialer) (connection, error) {
 	config, err := postgresConfig(j, dial)

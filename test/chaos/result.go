@@ -116,6 +116,7 @@ func (r result) print(w io.Writer) {
 		line(r.counts[f], "times %s", f)
 	}
 	line(r.counts[tripped], "times %s", tripped)
+	line(r.counts[chained], "times %s", chained)
 	for _, state := range letterStates {
 		line(r.letters[state], "letters were seen %s", state)
 	}

@@ -42,6 +42,7 @@ const (
 	tripped     counter = "a breaker trips"
 	batched     counter = "events share a batch"
 	batchFailed counter = "a batch fails"
+	chained     counter = "a commit carries the next claim"
 	paused      counter = "paused"
 	ready       counter = "ready"
 	trapped     counter = "trapped"
@@ -59,6 +60,8 @@ type workerJob struct {
 	MaxGroup              int
 	Database, SQS, PubSub string // addresses
 	Dependency            dependency
+
+	reporter *child // set in the worker's own process
 }
 
 // work runs a Worker until SIGTERM, and then counts what it left behind.
@@ -77,6 +80,7 @@ func work(ctx context.Context, c *child, j workerJob) error {
 	if err != nil {
 		return err
 	}
+	j.reporter = c
 	pool, err := h.dialect.open(j, brokers.dial)
 	if err != nil {
 		return err
