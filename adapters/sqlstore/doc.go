@@ -19,6 +19,9 @@
 // through a pooler. The connection goes back to the pool when no call comes for 10 milliseconds,
 // when the pool has none left, and after a handler that fails or prepares a statement.
 //
+// With pgx's driver and a pool that has a limit, the commit also carries the next call's claim,
+// as it does in package pgxstore.
+//
 // Nothing is passed on where a connection may be prepared for each caller: with a wrapped driver
 // or connector, stdlib.OptionResetSession or stdlib.OpenDBFromPool.
 //
