@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -180,7 +181,12 @@ func overviewLeadsWithWhatIsWrong(f fixture, b tab) {
 	f.until("Failed attempts 5")
 	f.until("Events processed 1 ")
 
-	b.open(f.url)
+	testworker.Until(t, "the page loads before the throttle is out of date", func() bool {
+		meter.Counter("texts", false).Hinder(letters.Throttled)
+		require.NoError(t, meter.Flush(t.Context()))
+		b.open(f.url)
+		return strings.Contains(evaluate[string](b, mainText), "texts throttled")
+	})
 	open, keys := f.rowsOf("dead_letters", "closed_at IS NULL"), f.rowsOf("processed_events", "consumer = 'billing'")
 	require.Regexp(t, fmt.Sprintf(`^Something needs a person Outbox The outbox is 5 h behind.* billing No worker is running.* Attempts are failing.* %d letters parked`, open),
 		evaluate[string](b, `document.querySelector("#summary").innerText.replace(/\s+/g, " ")`))

@@ -31,6 +31,8 @@ func openTab(t *testing.T) tab {
 		chromedp.DisableGPU,
 		chromedp.Flag("disable-background-networking", true),
 		chromedp.Flag("disable-component-update", true),
+		// No test sees these, and each costs a process or a new frame for every page.
+		chromedp.Flag("disable-features", "Translate,BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup"),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("ignore-certificate-errors", true), // httptest signs its own
 		chromedp.Flag("no-proxy-server", true),
