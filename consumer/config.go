@@ -75,7 +75,9 @@ func (c Config) withDefaults(store dedup.Store) Config {
 		c.stepSlots = 128
 	}
 	if pool := backendOf(store).Pool; pool != nil && c.Concurrency == 0 {
-		c.Concurrency, c.lookahead = pool.Concurrency(), pool.Lookahead()
+		if c.Concurrency = pool.Concurrency(); !isLeased(store) { // whose calls have no line to wait in
+			c.lookahead = pool.Lookahead()
+		}
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 16)
 	c.MaxInFlight = cmp.Or(c.MaxInFlight, max(1024, c.Concurrency))
@@ -109,6 +111,12 @@ func notNegative[T int | time.Duration](field string, value T) error {
 		return fmt.Errorf("%s is %v; it must not be negative", field, value)
 	}
 	return nil
+}
+
+// isLeased reports a store whose handlers hold no connection.
+func isLeased(store dedup.Store) bool {
+	_, leased := store.(dedup.Settler)
+	return leased
 }
 
 // backendOf returns the zero Backend for a store without letters.

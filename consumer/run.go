@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/letters"
 	"github.com/oncemill/oncemill/internal/origin"
 )
@@ -149,8 +148,7 @@ func (w *Worker) backOut(abort func()) {
 
 // warnAboutIdling reports what loses no message, but is likely to be regretted.
 func (p *processor) warnAboutIdling() {
-	_, leased := p.store.(dedup.Settler) // its handlers hold no connection
-	if pool := backendOf(p.store).Pool; pool != nil && !leased && !p.Steps && pool.IdleLimit() > 0 && p.Timeout > pool.IdleLimit() {
+	if pool := backendOf(p.store).Pool; pool != nil && !isLeased(p.store) && !p.Steps && pool.IdleLimit() > 0 && p.Timeout > pool.IdleLimit() {
 		p.log.Warn("oncemill: a handler that goes without a statement for the store's IdleTimeout fails before its own Timeout",
 			"timeout", p.Timeout, "idle_timeout", pool.IdleLimit())
 	}
