@@ -72,12 +72,21 @@ func NewShares(size int, lock sync.Locker, freed func()) *Shares {
 func (t *Shares) Resize(size int) { t.size = size }
 
 // room is how many slots may be taken once s has another. Any past the size are for runs that wait
-// in a line further on, so there are none while a run may be long.
+// in a line further on, so there are none while a run may be long. But a consumer that has turned slow
+// may hold them all by then, and a quick one gets one more to go past it in that line.
 func (t *Shares) room(s *share) int {
-	if t.extra == 0 || s.run() >= longRun || slices.ContainsFunc(t.shares, func(o *share) bool { return o.busy() && o.run() >= longRun }) {
+	if t.extra == 0 || s.run() >= longRun {
 		return t.size
 	}
-	return t.size + t.extra
+	most, slowHold := t.size+t.extra, 0
+	room := most
+	for _, other := range t.shares {
+		if other.busy() && other.run() >= longRun {
+			slowHold += other.held
+			room = min(max(t.size, slowHold+1), most)
+		}
+	}
+	return room
 }
 
 // Want says whether a consumer has anything to run.
