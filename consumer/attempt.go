@@ -13,6 +13,7 @@ import (
 	"github.com/oncemill/oncemill/dedup"
 	"github.com/oncemill/oncemill/internal/inside"
 	"github.com/oncemill/oncemill/internal/letters"
+	"github.com/oncemill/oncemill/internal/telemetry"
 	"github.com/oncemill/oncemill/internal/wire"
 )
 
@@ -110,7 +111,12 @@ func (s pass) claim(j job) (ran bool, err error) {
 	started := context.AfterFunc(s.active, cancel)
 	defer started()
 
+	begun := false // the store may run it again
 	return j.run(ctx, func(msg *message.Message) error {
+		if !begun && s.gate.isShut(paused) { // since it began to wait in the store
+			return telemetry.CalledOffError{Err: errPaused}
+		}
+		begun = true
 		started()
 		txCtx := msg.Context()
 		timeout, fair := s.timeoutIn(txCtx)

@@ -227,6 +227,10 @@ type seat struct {
 
 // round is the function that the store calls, in its transaction.
 func (t *trial) round(ctx context.Context, claimed []int) error {
+	if t.seats == nil && t.gate.isShut(paused) { // since it began to wait in the store
+		t.interrupt()
+		return t.ctx.Err()
+	}
 	t.mu.Lock()
 	for _, m := range t.members {
 		m.state = begun
