@@ -206,6 +206,48 @@ func TestAChainedCallHasATransactionOfItsOwn(t *testing.T) {
 	})
 }
 
+func TestChainsWorkInEachModeOfPgx(t *testing.T) {
+	whenChained(t, func(db *testdb.DB, outer *chaining, _ *testkit.Proxy) {
+		var ids []string
+		outer.chained.Store(1)
+		for _, mode := range []string{"cache_describe", "describe_exec", "exec", "simple_protocol"} {
+			c, id := newChaining(t, db.With(t, "default_query_exec_mode", mode), nil), mode+"'\\"
+			for _, duplicate := range []bool{false, true} {
+				first, second := c.pair(t.Context(), func(context.Context) error { return nil }, id, writes(id))
+				require.NoError(t, first.err)
+				next := testkit.Receive(t, second)
+				require.NoError(t, next.err)
+				require.Equal(t, duplicate, next.Duplicate)
+				require.Zero(t, c.inUse())
+				db.Exec(t, "DELETE FROM "+db.Table("processed_events")+" WHERE id = 'first'")
+			}
+			if ids = append(ids, id); c.chained.Load() == 0 {
+				outer.chained.Store(0)
+			}
+		}
+		require.Equal(t, ids, db.Ledger(t))
+	})
+}
+
+func TestChainsWorkThroughPgBouncer(t *testing.T) {
+	pooler := testkit.PgBouncerURL(t)
+	whenChained(t, func(db *testdb.DB, outer *chaining, _ *testkit.Proxy) {
+		via := &testdb.DB{Kind: db.Kind, DB: testkit.DB{Schema: db.Schema, URL: pooler}}
+		c := newChaining(t, via.With(t, "default_query_exec_mode", "exec"), nil)
+		write := func(id string) handler { // a pooler has no search_path
+			return func(ctx context.Context) error {
+				return testdb.Run(ctx, "INSERT INTO "+db.Schema+"_app.ledger (event) VALUES ($1)", id)
+			}
+		}
+		first, second := c.pair(t.Context(), write("first"), "second", write("second"))
+		require.NoError(t, first.err)
+		require.NoError(t, testkit.Receive(t, second).err)
+		require.True(t, mustApply(t, c, "second").Duplicate)
+		require.Equal(t, []string{"first", "second"}, db.Ledger(t))
+		outer.chained.Store(c.chained.Load())
+	}, testdb.SQLPostgres)
+}
+
 func TestAChainedDuplicateDoesNotRun(t *testing.T) {
 	whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
 		original := mustApply(t, c, "old")
