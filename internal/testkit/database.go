@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -31,7 +32,13 @@ const createLedger = "CREATE TABLE ledger (event text NOT NULL)"
 // test ends. The test must import the "pgx" driver.
 func Postgres(tb testing.TB, serverURL string) *DB {
 	tb.Helper()
-	db := &DB{URL: serverURL, Schema: newSchema()}
+	return PostgresSchema(tb, serverURL, NewSchema())
+}
+
+// PostgresSchema is [Postgres] with a name from [NewSchema]. The schema may exist.
+func PostgresSchema(tb testing.TB, serverURL, schema string) *DB {
+	tb.Helper()
+	db := &DB{URL: serverURL, Schema: schema}
 	app := db.Schema + "_app" // the ledger is apart, so that migrations have to create their schema
 	db = db.With(tb, "search_path", app).With(tb, "application_name", db.Schema)
 	db.SQL = db.Connect(tb)
@@ -43,14 +50,23 @@ func Postgres(tb testing.TB, serverURL string) *DB {
 // SQLite returns a new file. The test must import the "sqlite" driver.
 func SQLite(tb testing.TB) *DB {
 	tb.Helper()
-	file := filepath.Join(tb.TempDir(), "test.db")
-	db := &DB{URL: "file:" + file + "?_pragma=busy_timeout(20000)&_pragma=journal_mode(WAL)", Schema: newSchema()}
-	db.SQL = db.Connect(tb)
+	db := SQLiteCopy(tb, nil, NewSchema())
 	db.Exec(tb, createLedger)
 	return db
 }
 
-func newSchema() string { return "test_" + strings.ToLower(rand.Text()) }
+// SQLiteCopy returns a new file with the content of another, whose Schema is schema.
+func SQLiteCopy(tb testing.TB, content []byte, schema string) *DB {
+	tb.Helper()
+	file := filepath.Join(tb.TempDir(), "test.db")
+	require.NoError(tb, os.WriteFile(file, content, 0o600))
+	db := &DB{URL: "file:" + file + "?_pragma=busy_timeout(20000)&_pragma=journal_mode(WAL)", Schema: schema}
+	db.SQL = db.Connect(tb)
+	return db
+}
+
+// NewSchema returns a name that no other test has.
+func NewSchema() string { return "test_" + strings.ToLower(rand.Text()) }
 
 func (db *DB) isFile() bool { return strings.HasPrefix(db.URL, "file:") }
 

@@ -17,15 +17,27 @@ var (
 // ends. It has the name of its Schema. The test must import the "mysql" driver.
 func MySQL(tb testing.TB, serverURL string) *DB {
 	tb.Helper()
-	server := &DB{URL: serverURL, Schema: newSchema()}
+	return MySQLDatabase(tb, serverURL, NewSchema(), func(*DB) bool { return false })
+}
+
+// MySQLDatabase is [MySQL] with a name from [NewSchema]. The database may exist. Once the test's
+// pools are closed, keep says whether it stays, and is given a connection to the server.
+func MySQLDatabase(tb testing.TB, serverURL, name string, keep func(server *DB) bool) *DB {
+	tb.Helper()
+	server := &DB{URL: serverURL, Schema: name}
 	server.SQL = server.Connect(tb)
 	server.SQL.SetMaxIdleConns(0)
-	server.Exec(tb, "CREATE DATABASE "+server.Schema)
-	tb.Cleanup(func() { server.Exec(tb, "DROP DATABASE "+server.Schema) })
+	server.Exec(tb, "CREATE DATABASE IF NOT EXISTS "+name)
+	tb.Cleanup(func() {
+		server.SQL.SetMaxIdleConns(1)
+		if !keep(server) {
+			server.Exec(tb, "DROP DATABASE "+name)
+		}
+	})
 
 	db := server.edit(tb, func(u *url.URL) { u.Path = "/" + server.Schema })
 	db.SQL = db.Connect(tb)
-	db.Exec(tb, "CREATE TABLE ledger (event varbinary(4096) NOT NULL)")
+	db.Exec(tb, "CREATE TABLE IF NOT EXISTS ledger (event varbinary(4096) NOT NULL)")
 	return db
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/oncemill/oncemill/adapters/pgxstore"
 	"github.com/oncemill/oncemill/adapters/sqloutbox"
 	"github.com/oncemill/oncemill/internal/testkit"
+	"github.com/oncemill/oncemill/test/internal/testdb"
 )
 
 func TestARefusedMessageHoldsBackOnlyItsKey(t *testing.T) {
@@ -156,7 +157,8 @@ func TestLargeRetriesLeaveMemoryForOtherMessages(t *testing.T) {
 // The server's own count of the rows that it read stands in for time.
 func TestABacklogBehindARefusedMessageIsNotRead(t *testing.T) {
 	const backlog, others = 30000, 100
-	o, b := onPgx(t), &broker{}
+	t.Parallel()
+	o, b := open(t, testdb.Fresh(t, testdb.Pgx)), &broker{}
 	o.Exec(t, "ALTER TABLE "+o.Table("outbox")+" SET (autovacuum_enabled = false)")
 	o.Exec(t, "ANALYZE "+o.Table("outbox")) // the plans are made for an empty table
 	pool := o.With(t, "plan_cache_mode", "force_generic_plan").Pool(t, 1)

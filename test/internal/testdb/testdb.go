@@ -78,26 +78,43 @@ type DB struct {
 // Each runs test in parallel on a migrated database of each kind.
 func Each(t *testing.T, kinds []Kind, test func(*testing.T, *DB)) {
 	t.Helper()
-	EachEmpty(t, kinds, func(t *testing.T, db *DB) {
-		db.migrate(t)
-		test(t, db)
-	})
+	each(t, kinds, New, test)
 }
 
 // EachEmpty is like [Each], but leaves migrating to the test.
 func EachEmpty(t *testing.T, kinds []Kind, test func(*testing.T, *DB)) {
 	t.Helper()
+	each(t, kinds, Empty, test)
+}
+
+func each(t *testing.T, kinds []Kind, open func(testing.TB, Kind) *DB, test func(*testing.T, *DB)) {
+	t.Helper()
 	t.Parallel()
 	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
-			test(t, Empty(t, kind))
+			test(t, open(t, kind))
 		})
 	}
 }
 
-// New returns a migrated database, which is removed when the test ends.
+// New returns a migrated database with no rows, which is the test's alone until it ends.
+// Migrating costs more than most tests do, so the tables may have served an earlier one.
 func New(tb testing.TB, kind Kind) *DB {
+	tb.Helper()
+	switch kind.Dialect() {
+	case sqlstore.SQLite:
+		return copiedSQLite(tb)
+	case sqlstore.MySQL:
+		return reusedMySQL(tb, kind)
+	default:
+		return reusedPostgres(tb, kind)
+	}
+}
+
+// Fresh is like [New], but runs the migrations. It is for a test that reads the server's
+// statistics of a table.
+func Fresh(tb testing.TB, kind Kind) *DB {
 	tb.Helper()
 	db := Empty(tb, kind)
 	db.migrate(tb)
