@@ -41,13 +41,12 @@ func TestJSONOutput(t *testing.T) {
 		"keys settle held --consumer calls --done --yes", "keys forget held --consumer calls --keys leases --yes",
 	)
 	writeWork(t, db.Open(t, testdb.Options{}))
+	// The retrying letter has an outcome only if the Worker got to a second try. The discarded one always has.
 	run(
-		"status", "dlq list --consumer orders", "keys list --held --consumer payouts", "keys show payout --consumer payouts",
+		"status", "dlq list --consumer orders --closed", "keys list --held --consumer payouts", "keys show payout --consumer payouts",
 		"keys settle payout --consumer payouts --step pay --not-done --yes", "dlq done --consumer payouts --yes",
 		"consumers list", "consumers resume orders", "consumers pause orders --reason test", "consumers retire orders --yes",
 	)
-	// A letter has this only if the Worker happened to look at it before it stopped.
-	delete(fields, "dlq list --consumer orders: .outcome String")
 	onlyGrows(t, "json.txt", slices.Sorted(maps.Keys(fields)))
 }
 
