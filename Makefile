@@ -20,7 +20,7 @@ conformance: ## Test the stores, letters and outbox on MariaDB and PostgreSQL 18
 
 # golangci-lint's cache is keyed by content and holds absolute paths. One shared with another
 # checkout reports findings in that one's files, and misses their exclusions once it is gone.
-# nice leaves the cores to the demo, which .ci/run runs at the same time.
+# nice leaves the cores to the campaign, which .ci/run runs at the same time.
 lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/oncemill-lint$(CURDIR)
 lint: ## Run go vet and golangci-lint (PKG=./dedup)
 	nice scripts/each-module "$(PKG)" go vet {}
