@@ -185,6 +185,7 @@ func TestAWorkerChainsAtItsDefaults(t *testing.T) {
 			testkit.Receive(t, msg.Acked())
 		}
 		stop()
+		close(events) // or the Worker waits for that
 		require.NoError(t, testkit.Receive(t, stopped))
 		require.Len(t, db.Ledger(t), len(sent))
 	})
