@@ -135,6 +135,7 @@ func TestAcksThatWaitInLineMakeNoShutdownLonger(t *testing.T) {
 		head.Ack()
 		time.Sleep(time.Second)
 		r.ackNext(2)
+		synctest.Wait() // an ack that races with Close is seen only once the last Receive has ended
 		began := time.Now()
 		require.NoError(t, r.Close())
 		require.Equal(t, 15*time.Second, time.Since(began), "on synctest's clock")
