@@ -20,6 +20,7 @@ import (
 	"github.com/oncemill/oncemill/adapters/sqlstore"
 	"github.com/oncemill/oncemill/consumer"
 	"github.com/oncemill/oncemill/dedup"
+	"github.com/oncemill/oncemill/internal/letters"
 	"github.com/oncemill/oncemill/internal/testkit"
 	"github.com/oncemill/oncemill/test/internal/testdb"
 )
@@ -54,7 +55,7 @@ func newChaining(t *testing.T, db *testdb.DB, configure func(*pgxpool.Config)) *
 		require.NoError(t, err)
 	} else {
 		pool := stdlib.OpenDB(*config.ConnConfig)
-		pool.SetMaxOpenConns(2)
+		pool.SetMaxOpenConns(int(config.MaxConns))
 		t.Cleanup(func() { require.NoError(t, pool.Close()) })
 		c.inUse = func() int { return pool.Stats().InUse }
 		c.Store, err = sqlstore.New(pool, sqlstore.Postgres, sqlstore.Config{Schema: db.Schema})
@@ -165,8 +166,11 @@ func (f feed) Subscribe(context.Context, string) (<-chan *message.Message, error
 func (feed) Close() error                                                         { return nil }
 
 func TestAWorkerChainsAtItsDefaults(t *testing.T) {
-	whenChained(t, func(db *testdb.DB, c *chaining, _ *testkit.Proxy) {
-		events := make(feed, 20)
+	whenChained(t, func(db *testdb.DB, serial *chaining, _ *testkit.Proxy) {
+		require.Zero(t, letters.Of(serial).Pool.Lookahead(), "a lone slot keeps messages in order")
+		c := newChaining(t, db, func(config *pgxpool.Config) { config.MaxConns = 3 })
+		defer func() { serial.chained.Store(c.chained.Load()) }()
+		events := make(feed, 30)
 		var sent []*message.Message
 		for i := range cap(events) {
 			sent = append(sent, message.NewMessage(fmt.Sprint(i), nil))

@@ -65,12 +65,13 @@ func (s *Store) Concurrency() int {
 	}
 }
 
-// Lookahead implements [letters.Pool].
+// Lookahead implements [letters.Pool]. With one slot, messages run in the order in which they
+// came, and two that were on their way could swap.
 func (s *Store) Lookahead() int {
-	if s.groups != nil {
-		return 0
+	if slots := slotsOf(s.driver.Capacity()); slots > 1 && s.groups == nil {
+		return slots
 	}
-	return slotsOf(s.driver.Capacity())
+	return 0
 }
 
 // Appetite implements [letters.Pool].
