@@ -34,58 +34,56 @@ func CanonicalJSON(payload []byte) (digest []byte, ok bool) {
 
 // digestOf is [CanonicalJSON] for what is known to be JSON, with nothing around it.
 func digestOf(value gjson.Result) (digest [sha256.Size]byte, ok bool) {
-	c := canonical{text: make([]byte, 0, len(value.Raw))}
-	c.add(value, 0)
-	return sha256.Sum256(c.text), !c.failed
+	text, ok := appendCanonical(slices.Grow(make([]byte, 0, 512), len(value.Raw)), value, 0)
+	return sha256.Sum256(text), ok
 }
 
-// canonical writes a value as encoding/json would write it from a map. Decoding into one
+// appendCanonical writes a value as encoding/json would write it from a map. Decoding into one
 // takes several times as long, for every message.
-type canonical struct {
-	text   []byte
-	failed bool
+func appendCanonical(text []byte, value gjson.Result, depth int) (_ []byte, ok bool) {
+	switch {
+	case value.Type == gjson.String && mayBeRewritten(value.Raw):
+		quoted, _ := json.Marshal(value.Str) // a string cannot fail
+		return append(text, quoted...), !strings.ContainsRune(value.Str, utf8.RuneError)
+	case value.Type != gjson.JSON:
+		return append(text, value.Raw...), true
+	case depth == maxNesting:
+		return text, false
+	}
+
+	members := make([]element, 0, 8)
+	for name, value := range value.ForEach {
+		members = append(members, element{name, value})
+	}
+	isObject := value.IsObject()
+	if isObject {
+		slices.SortStableFunc(members, func(a, b element) int { return strings.Compare(a.name.Str, b.name.Str) })
+	}
+	text = append(text, value.Raw[0])
+	for i, m := range members {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		if isObject {
+			if text, ok = appendCanonical(text, m.name, depth); !ok {
+				return text, false
+			}
+			text = append(text, ':')
+		}
+		if text, ok = appendCanonical(text, m.value, depth+1); !ok {
+			return text, false
+		}
+	}
+	return append(text, value.Raw[len(value.Raw)-1]), true
 }
 
 type element struct{ name, value gjson.Result } // an array's have no name
 
-func (c *canonical) add(value gjson.Result, depth int) {
-	switch {
-	case value.Type == gjson.String && strings.ContainsFunc(value.Raw, mayBeRewritten):
-		c.failed = c.failed || strings.ContainsRune(value.Str, utf8.RuneError)
-		quoted, _ := json.Marshal(value.Str) // a string cannot fail
-		c.text = append(c.text, quoted...)
-	case value.Type != gjson.JSON:
-		c.text = append(c.text, value.Raw...)
-	case depth == maxNesting:
-		c.failed = true
-	default:
-		c.addContainer(value, depth)
-	}
-}
-
-func mayBeRewritten(r rune) bool {
-	return r == '\\' || r == '<' || r == '>' || r == '&' || r >= utf8.RuneSelf
-}
-
-func (c *canonical) addContainer(container gjson.Result, depth int) {
-	members := make([]element, 0, 8)
-	for name, value := range container.ForEach {
-		members = append(members, element{name, value})
-	}
-	isObject := container.IsObject()
-	if isObject {
-		slices.SortStableFunc(members, func(a, b element) int { return strings.Compare(a.name.Str, b.name.Str) })
-	}
-	c.text = append(c.text, container.Raw[0])
-	for i, m := range members {
-		if i > 0 {
-			c.text = append(c.text, ',')
+func mayBeRewritten(raw string) bool {
+	for _, c := range []byte(raw) {
+		if c == '\\' || c == '<' || c == '>' || c == '&' || c >= utf8.RuneSelf {
+			return true
 		}
-		if isObject {
-			c.add(m.name, depth)
-			c.text = append(c.text, ':')
-		}
-		c.add(m.value, depth+1)
 	}
-	c.text = append(c.text, container.Raw[len(container.Raw)-1])
+	return false
 }
