@@ -19,6 +19,7 @@ type runner struct {
 	unsettled *sync.WaitGroup // the subscription's
 	hand      *hand
 	lanes     lanes
+	crew      wait.Crew
 
 	watching sync.Once
 	lifeline context.Context // ends with alive, and has no values that could hide a message's
@@ -114,8 +115,7 @@ func (r *runner) inLane(l *loan, notNow error, hasTurn bool, p permit) {
 		e.place = r.batcher.reserve()
 	}
 	r.unsettled.Add(1)
-	go func() {
-		wait.GrowStack()
+	r.crew.Go(func() {
 		defer r.unsettled.Done()
 		defer r.limits.letGo(l.size)
 		defer leave()
@@ -130,7 +130,7 @@ func (r *runner) inLane(l *loan, notNow error, hasTurn bool, p permit) {
 			e.hasTurn = hasTurn && r.limits.turns.take(r.active) == nil
 		}
 		r.settle(e)
-	}()
+	})
 }
 
 func (r *runner) endTurn(e *errand) {
