@@ -31,7 +31,7 @@ func TestEachGoroutineFindsItsInnermostHandler(t *testing.T) {
 
 				found := make(chan context.Context)
 				go func() { found <- caller() }()
-				assert.Equal(t, context.Background(), <-found) //nolint:usetesting // it stands for no handler
+				assert.Equal(t, context.Background(), <-found)
 			})
 		})
 	}
